@@ -1,0 +1,115 @@
+"""The pass over the rows that gives their means and co-moments."""
+
+import os
+from typing import NamedTuple
+
+import numpy as np
+
+from . import _kernels
+from ._parallel import fold, fold_ranges, rows_per_task, thread_count
+from ._rows import Rows
+from ._types import Floats
+
+# The error of a co-moment, relative to its columns' norms, with a margin.
+COMOMENT_ERROR = 2e-15
+
+_MANY_COLUMNS = 1024
+
+
+class Comoments(NamedTuple):
+    """Centred sums of products. Column j is multiplied by mean[0, j], which is 1 unless its
+    squares would leave float64's range; mean[1] + mean[2] are the means so scaled."""
+
+    n: int
+    weight: float
+    divisor: float
+    mean: Floats
+    matrix: Floats
+
+
+def check_memory(rows: int, columns: int, what: str) -> None:
+    """Refuse at once what the system would grant on credit and then be killed for."""
+    size = 8 * rows * columns
+    if size < 2**30 or not hasattr(os, "sysconf"):
+        return
+    if size > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
+        raise MemoryError(
+            f"{what} would be {rows:,} × {columns:,} and need {size / 2**30:,.0f} GiB, "
+            "more than this machine has"
+        )
+
+
+def sum_products(
+    rows: Rows,
+    shift: Floats,
+    derive: Floats | None = None,
+    *,
+    single: bool = False,
+    pairwise: bool = False,
+) -> "_kernels.Products":
+    """One threaded pass; see `Products` for `derive` and `pairwise`."""
+    table, n, p = rows.table, rows.table.rows, rows.table.columns
+    derived = 0 if derive is None else derive.shape[1]
+    padded = None if derive is None else pad_columns(derive)
+
+    def empty() -> "_kernels.Products":
+        return _kernels.Products(
+            table, rows.weight_table, rows.omit, shift, padded, derived, pairwise
+        )
+
+    products = p * (4 * p if pairwise else 2 * derived if derived else p / 2)
+    cost = p + 8 + products / 16
+    step = rows_per_task(n, cost)
+    if n <= step:
+        return empty().add_rows(0, n, single)
+    size = derived or (3 * p if pairwise else p)
+    if size <= _MANY_COLUMNS and n >= 8 * size:
+        # Each task has its own matrix, so give it enough rows to be worth one.
+        step = max(step, min(n // 2 + 1, 16 * size, int(2**29 / cost)))
+        return fold_ranges(
+            lambda start, stop: empty().add_rows(start, stop, single),
+            n,
+            step,
+            _kernels.Products.add,
+        )
+    # Threads share one matrix by its columns. No sum depends on how they are shared.
+    total, parts = empty(), thread_count()
+    step = max(int(2**29 / cost) // 256, 1) * 256
+    for start in range(0, n, step):
+        stop = min(start + step, n)
+        fold(lambda part: total.add_rows(start, stop, single, part, parts), parts, _first)  # noqa: B023
+    return total
+
+
+def _first(first: "_kernels.Products", _: object) -> "_kernels.Products":
+    return first
+
+
+def pad_columns(matrix: Floats) -> Floats:
+    """A copy whose rows the kernels can read in whole vectors."""
+    columns = matrix.shape[-1]
+    padded = np.zeros((*matrix.shape[:-1], columns + -columns % _kernels.COLUMN_PADDING))
+    padded[..., :columns] = matrix
+    return padded
+
+
+def comoments(rows: Rows, *, single: bool = False) -> Comoments:
+    """The co-moments of the rows, from float32 products if `single`."""
+    check_memory(rows.table.columns, rows.table.columns, "the covariance matrix")
+    shift = _kernels.guess_shift(rows.table, rows.weight_table)
+    passes = 0
+    while True:
+        passes += 1
+        products = sum_products(rows, shift, single=single)
+        if settled := products.settle(passes == _kernels.PASS_LIMIT):
+            return Comoments(*products.totals(), *settled)
+
+
+def derived_comoments(rows: Rows, mean: Floats, derive: Floats) -> tuple[Floats, Floats]:
+    """With D = centred rows @ derive: the co-moments of the columns with D, and of D with D."""
+    products = sum_products(rows, mean, derive)
+    (p, k), first = derive.shape, products.first
+    sums = products.sums()
+    matrix = products.values[: first + k, :k] - np.outer(sums, sums[first:] / products.totals()[1])
+    own = np.triu(matrix[first:])
+    return matrix[:p], own + np.triu(own, 1).T

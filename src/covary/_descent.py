@@ -1,0 +1,443 @@
+"""Gradient descent on the mean squared error, and that error and its gradient."""
+
+import math
+import operator
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from . import _kernels, _lapack
+from ._factor import Factor, factor
+from ._gaps import no_shift
+from ._input import as_data, as_predictors, check_choice, check_number, lazy_adapter
+from ._lapack import matmul, norms
+from ._parallel import fold_ranges, rows_per_task
+from ._projection import Projection
+from ._refine import exact_residual_sums
+from ._regression import TOLERANCE, read_model, require_rows
+from ._rows import Rows
+from ._solve import solve
+from ._types import Floats, NanPolicy, Result, Values
+from ._wide import Columns, is_wide, solve_wide
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class History(Result):
+    """The path of a descent. Entry k is the state after k steps, so entry 0 is the start.
+
+    Attributes
+    ----------
+    coef : ndarray of shape (n_iter + 1, p)
+    intercept, mse : ndarray of shape (n_iter + 1,)
+
+    Examples
+    --------
+    >>> path = covary.gradient_descent([0, 1, 2], [1, 3, 5], history=True).history
+    >>> path.coef[0], path.coef[-1].round(6)
+    (array([0.]), array([2.]))
+    """
+
+    coef: Floats
+    intercept: Floats
+    mse: Floats
+
+    def __repr__(self) -> str:
+        return self._describe("mse")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Descent(Result):
+    """Where a gradient descent ended.
+
+    Attributes
+    ----------
+    coef : ndarray
+    intercept, mse : float
+    n_iter : int
+        The number of steps taken.
+    converged : bool
+    history : History or None
+        The path, if it was asked for.
+
+    Examples
+    --------
+    >>> descent = covary.gradient_descent([0, 1, 2], [1, 3, 5])
+    >>> descent.converged, descent.coef.round(6)
+    (True, array([2.]))
+    """
+
+    coef: Floats
+    intercept: float
+    mse: float
+    n_iter: int
+    converged: bool
+    history: History | None
+    _names: list[Any] | None
+
+    @cached_property
+    def _projection(self) -> Projection:
+        return Projection(no_shift(len(self.coef)), self.coef, self.intercept)
+
+    def predict(self, X: Values) -> Floats:
+        """The fitted value for each row. Named columns are matched by name.
+
+        Examples
+        --------
+        >>> covary.gradient_descent([0, 1, 2], [1, 3, 5]).predict([10]).round(6)
+        array([21.])
+        """
+        if lazy := lazy_adapter(X):
+            return lazy.map_rows(self.predict, X, ())
+        return self._projection(as_predictors(X, len(self.coef), self._names).table())[0]
+
+    def __repr__(self) -> str:
+        return self._describe("coef", "intercept", "mse", "n_iter", "converged")
+
+
+class Surface:
+    """The squared error of centred [X y], held by its factor: a step costs p², whatever n is."""
+
+    def __init__(self, summary: Factor) -> None:
+        self.factor = require_rows(summary)
+        self.p = len(summary.origin) - 1
+        self.sizes = norms(summary.root)
+        self.values_per_step = summary.root.size
+
+    def gradient(self, scale: Floats) -> "_kernels.Gradient":
+        """The kernel, on columns times `scale`."""
+        root = self.factor.root
+        table = _kernels.Table([root if len(root) else np.zeros((1, self.p + 1))])
+        return _kernels.Gradient(table, None, no_shift(self.p + 1) * scale)
+
+    @property
+    def weight(self) -> float:
+        return self.factor.weight
+
+    def curvatures(self, factors: Floats) -> Floats:
+        """The squared singular values of centred X times `factors`, descending."""
+        return _lapack.svd(self.factor.root[:, : self.p] * factors)[1] ** 2
+
+    def steepest_curvature(self) -> float:
+        """The largest eigenvalue of the mean of x xᵀ, where x ends in a 1 for the intercept."""
+        design = np.zeros((len(self.factor.root) + 1, self.p + 1))
+        design[1:, :-1] = self.factor.root[:, :-1] / math.sqrt(self.factor.weight)
+        design[0, :-1], design[0, -1] = self.factor.origin[:-1], 1
+        return float(_lapack.svd(design)[1][0]) ** 2
+
+    def minimum(self) -> tuple[Floats, int]:
+        """The coefficients that `regress` gives, and the rank."""
+        solution = solve(self.factor, self.p, True, 0.0)
+        return solution.coef[:, 0], solution.rank
+
+    def shortest(self, coef: Floats) -> Floats:
+        """The coefficients of minimum norm that give the same fitted values."""
+        root = self.factor.root.copy()
+        root[:, -1] = matmul(root[:, :-1], coef)
+        return Surface(self.factor._replace(root=root)).minimum()[0]
+
+
+class RowSurface(Surface):
+    """The same error, summed over the rows at every step. A factor of wide data is no smaller."""
+
+    def __init__(self, columns: Columns) -> None:
+        self.columns, self.factor, self.p = columns, columns.factor, columns.p
+        self.sizes = columns.sizes
+        self.values_per_step = columns.rows.table.rows * self.p
+
+    def gradient(self, scale: Floats) -> "_kernels.Gradient":
+        rows = self.columns.rows
+        return _kernels.Gradient(rows.table, rows.weight_table, self.columns.shift * scale)
+
+    @property
+    def weight(self) -> float:
+        return self.factor.weight / self.columns.rows.unit
+
+    @cached_property
+    def _by_factor(self) -> Surface:
+        return Surface(factor(self.columns.rows, TOLERANCE))
+
+    def curvatures(self, factors: Floats) -> Floats:
+        return _lapack.top_eigenpairs(self.columns.gram(factors))[0]
+
+    def steepest_curvature(self) -> float:
+        if not is_wide(self.columns.rows):
+            return self._by_factor.steepest_curvature()
+        roots = self.columns.root_weights()[:, None] * math.sqrt(self.factor.weight)
+        gram = _lapack.add_gram(self.columns.gram(centred=False), roots)
+        return float(_lapack.top_eigenpairs(gram, 1)[0][0]) / self.factor.weight
+
+    def minimum(self) -> tuple[Floats, int]:
+        solution = solve_wide(self.columns.rows, True, 0.0)
+        return (solution.coef[:, 0], solution.rank) if solution else self._by_factor.minimum()
+
+    def shortest(self, coef: Floats) -> Floats:
+        rows = self.columns.rows
+        fitted = Projection(self.factor.shift(self.p), coef)(rows.X.table())[0]
+        return RowSurface(Columns(rows.with_columns(rows.X, as_data(fitted, "y")))).minimum()[0]
+
+
+def surface_of(rows: Rows) -> Surface:
+    if is_wide(rows) and (columns := Columns(rows)).ordinary:
+        return RowSurface(columns)
+    return Surface(factor(rows, 1e-9))
+
+
+def _run(
+    surface: Surface, scale: Floats, state: Floats, momentum: float, max_iter: int, record: bool
+) -> tuple[Floats, int, bool]:
+    """Rows of point and mse (all, or the last alone), the steps taken, and whether they settled."""
+    gradient = surface.gradient(scale)
+    batch = max(2**22 // (surface.values_per_step + 256), 1)  # Ctrl-C acts between batches
+    path, n_iter = [], 0
+    while True:
+        steps = min(batch, max_iter - n_iter)
+        history = np.empty((steps + 1, surface.p + 2)) if record else None
+        taken, settled, error = _kernels.descend(
+            gradient, surface.weight, state, momentum, steps, history
+        )
+        if history is not None:
+            path.append(history[:taken])
+        n_iter += taken
+        if settled or n_iter == max_iter or math.isnan(error):
+            return np.vstack([*path, [*state[0].tolist(), error]]), n_iter, settled
+
+
+def _at_fixed_rate(
+    surface: Surface, start: Floats, rate: float, tol: float, max_iter: int, record: bool
+) -> tuple[Floats, int, bool]:
+    mean, p = surface.factor.origin, surface.p
+    # The trace bounds the largest eigenvalue, and most rates pass without finding that.
+    bound = (
+        1
+        + math.hypot(*mean[:p].tolist(), norms(surface.sizes[:p]) / surface.factor.weight**0.5) ** 2
+    )
+    if rate * bound >= 1 and rate * (steepest := surface.steepest_curvature()) >= 1:
+        raise ValueError(
+            f"learning_rate={rate:g} diverges on these data: the largest stable rate is just "
+            f'below {1 / steepest:.6g}. Use a smaller one, or "auto"'
+        )
+    state = np.empty((5, p + 1))
+    state[:2], state[2], state[3], state[4] = start, rate, tol, mean
+    return _run(surface, np.ones(p + 1), state, 0.0, max_iter, record)
+
+
+def _accelerated(
+    surface: Surface, start: Floats, tol: float, max_iter: int, record: bool
+) -> tuple[Floats, int, bool]:
+    """Nesterov's method on standardised columns, with the momentum that their spectrum calls for."""
+    p, mean = surface.p, surface.factor.origin
+    best, rank = surface.minimum()
+    sizes = np.where(surface.sizes > 0, surface.sizes, math.sqrt(surface.factor.weight))
+    deviations = sizes / math.sqrt(surface.factor.weight)
+    scale = np.ldexp(1.0, -np.frexp(deviations)[1])
+    curvatures = surface.curvatures(1 / sizes[:p])
+    steepest, flattest = (curvatures[0], curvatures[rank - 1]) if rank else (1.0, 1.0)
+    ease = math.sqrt(max(flattest / steepest, 1e-16))
+    standardise = deviations[:p] / deviations[p]
+    length = float(norms(best * standardise))
+    # A step of s leaves up to s / ease² to go.
+    enough = min(tol, max(1e-10 * ease**2 * length, 4e-15 * length, 1e-17))
+    to_kernel = np.append(scale[p] / scale[:p], scale[p])
+    state = np.zeros((5, p + 1))
+    state[:2] = np.append(start[:p], start[p] + matmul(mean[:p], start[:p]) - mean[p]) * to_kernel
+    state[2] = np.append(0.5 / steepest / (deviations * scale)[:p] ** 2, 0.5)
+    state[3] = enough * np.append(1 / standardise, deviations[p]) * to_kernel
+    path, n_iter, settled = _run(surface, scale, state, (1 - ease) / (1 + ease), max_iter, record)
+    path[:, :-1] /= to_kernel
+    with np.errstate(over="ignore"):
+        path[:, -1] = path[:, -1] / scale[p] / scale[p]
+    if rank < p and settled:
+        # Steps leave alone the part of `coef` that has no effect on the fit; drop it.
+        path[-1, :p] = surface.shortest(path[-1, :p])
+    path[:, p] += mean[p] - matmul(path[:, :p], mean[:p])
+    if record:
+        path[0, :-1] = start
+    miss = float(norms((path[-1, :p] - best) * standardise))
+    return path, n_iter, settled and miss <= 1e-6 * length + 1e-14
+
+
+def descend(
+    surface: Surface,
+    names: list[Any] | None = None,
+    *,
+    learning_rate: float | str = "auto",
+    coef_init: Values = None,
+    intercept_init: float = 0.0,
+    tol: float = 1e-12,
+    max_iter: int = 100_000,
+    history: bool = False,
+) -> Descent:
+    tol = check_number("tol", tol)
+    check_number("max_iter", operator.index(max_iter))
+    start = _parameters(coef_init, intercept_init, surface.p, "coef_init")
+    if not _kernels.all_finite(surface.factor.origin):
+        path, n_iter, converged = np.full((1, surface.p + 2), np.nan), 0, False
+    elif isinstance(learning_rate, str):
+        check_choice("learning_rate", learning_rate, ("auto",))
+        path, n_iter, converged = _accelerated(surface, start, tol, max_iter, history)
+    else:
+        rate = check_number("learning_rate", learning_rate, positive=True)
+        path, n_iter, converged = _at_fixed_rate(surface, start, rate, tol, max_iter, history)
+    if tol and not converged and not math.isnan(path[-1, -1]):
+        warnings.warn(
+            f"gradient descent has not converged after {n_iter} steps; raise max_iter, or use "
+            "regress, which solves the same problem directly",
+            UserWarning,
+            stacklevel=3,
+        )
+    kept = History(path[:, :-2], path[:, -2], path[:, -1]) if history else None
+    intercept, error = path[-1, -2:].tolist()
+    return Descent(path[-1, :-2].copy(), intercept, error, n_iter, converged, kept, names)
+
+
+def _parameters(coef: Values, intercept: float, p: int, argument: str) -> Floats:
+    point = np.zeros(p + 1)
+    if coef is not None:
+        given = as_data(coef, argument).array().real
+        if given.size != p or given.ndim > 1:
+            raise ValueError(f"{argument} has shape {given.shape}, but X has {p} columns")
+        point[:p] = given
+    point[p] = intercept
+    if not _kernels.all_finite(point):
+        raise ValueError(f"{argument} and the intercept must be finite")
+    return point
+
+
+def _read_one_target(X: Values, y: Values, weights: Values, nan_policy: str) -> Rows:
+    rows = read_model(X, y, weights, nan_policy)
+    if rows.y is not None and rows.y.columns != 1:
+        raise ValueError(f"y must be one column, not shape {rows.y.shape}")
+    return rows
+
+
+def gradient_descent(
+    X: Values,
+    y: Values,
+    *,
+    learning_rate: float | Literal["auto"] = "auto",
+    coef_init: Values = None,
+    intercept_init: float = 0.0,
+    tol: float = 1e-12,
+    max_iter: int = 100_000,
+    history: bool = False,
+    weights: Values = None,
+    nan_policy: NanPolicy = "raise",
+) -> Descent:
+    """Fit y = X @ coef + intercept by gradient descent on the mean squared error.
+
+    The data are read once. Each step then costs the same whatever the number of rows.
+
+    Parameters
+    ----------
+    X, y, weights, nan_policy
+        As for `regress`, with one target.
+    learning_rate : float or "auto"
+        A number gives plain steps of that multiple of the gradient; one that would diverge is a
+        ValueError. "auto" standardises the columns and adds Nesterov momentum, and has converged
+        only when it is within 1e-6 of the answer of `regress`.
+    coef_init : array_like, optional
+        Zeros by default.
+    intercept_init : float
+    tol : float
+        Stop when every parameter's step is below this; in standardised units for "auto".
+        0 asks for exactly `max_iter` steps.
+    max_iter : int
+        Ending here warns, unless `tol` is 0.
+    history : bool
+        Whether to keep the state after each step.
+
+    Returns
+    -------
+    Descent
+
+    Examples
+    --------
+    >>> covary.gradient_descent([0, 1, 2], [1, 3, 5], learning_rate=0.1, tol=0, max_iter=1)
+    Descent(coef=[0.866667], intercept=0.6, mse=3.20741, n_iter=1, converged=False)
+    """
+    if lazy := lazy_adapter(X, y, weights):
+        summary, names = lazy.factor_for_descent(X, y, weights, nan_policy)
+        surface = Surface(summary)
+    else:
+        rows = _read_one_target(X, y, weights, nan_policy)
+        surface, names = surface_of(rows), rows.X.labels()
+    return descend(
+        surface,
+        names,
+        learning_rate=learning_rate,
+        coef_init=coef_init,
+        intercept_init=intercept_init,
+        tol=tol,
+        max_iter=max_iter,
+        history=history,
+    )
+
+
+def _error_sums(X: Values, y: Values, coef: Values, intercept: float) -> tuple[Floats, Floats]:
+    """The means of r (x - origin), r and r², where r is fitted less observed; and that origin."""
+    rows = _read_one_target(X, y, None, "propagate")
+    table, p = rows.table, rows.X.columns
+    point = _parameters(coef, intercept, p, "coef")
+    shift = _kernels.guess_shift(table, None)
+    origin = shift[1]
+    constant = _kernels.exact_intercept(-origin[p], -origin, point, 0 * point)
+    sums = fold_ranges(
+        lambda start, stop: _kernels.Gradient(table, None, shift).at(point, constant, start, stop),
+        table.rows,
+        rows_per_task(table.rows, p + 2),
+        operator.add,
+    )
+    sample = _kernels.Gradient(table, None, shift).at(0 * point, 0, 0, min(table.rows, 64))
+    if sums[-1] / table.rows < 1e-14 * sample[-1] / 64:  # the residuals are mostly rounding
+        shift[1] = 0
+        sums = exact_residual_sums(rows, shift, point, p)
+        sums[:-1] *= -1
+    return sums / table.rows, origin[:p]
+
+
+def mse(X: Values, y: Values, coef: Values, intercept: float) -> float:
+    """The mean squared error of y against X @ coef + intercept.
+
+    Parameters
+    ----------
+    X, y : array_like
+        As for `regress`, with one target. A NaN propagates.
+    coef : array_like
+        One per column; a number will do for one column.
+    intercept : float
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> covary.mse([0, 1, 2], [1, 3, 5], 2, 0)
+    1.0
+    """
+    return float(_error_sums(X, y, coef, intercept)[0][-1])
+
+
+def mse_gradient(X: Values, y: Values, coef: Values, intercept: float) -> tuple[Floats, float]:
+    """The gradient of `mse`.
+
+    Parameters
+    ----------
+    X, y, coef, intercept
+        As for `mse`.
+
+    Returns
+    -------
+    d_coef : ndarray
+    d_intercept : float
+
+    Examples
+    --------
+    >>> covary.mse_gradient([0, 1, 2], [1, 3, 5], 2, 0)
+    (array([-2.]), -2.0)
+    """
+    means, origin = _error_sums(X, y, coef, intercept)
+    return 2 * (means[:-2] + origin * means[-2]), 2 * float(means[-2])

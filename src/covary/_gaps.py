@@ -1,0 +1,53 @@
+"""Finding the NaN and infinite values that a summary has shown to be there."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from . import _kernels
+from ._input import Data
+from ._types import Floats
+
+NAN_POLICIES = ("propagate", "omit", "raise")
+
+
+def no_shift(columns: int) -> Floats:
+    shift = np.zeros((3, columns))
+    shift[0] = 1
+    return shift
+
+
+def row_blocks(table: "_kernels.Table") -> Iterator[tuple[slice, Floats]]:
+    """The table's rows as float64, a cache-sized copy at a time."""
+    shift, ones = no_shift(table.columns), np.ones(table.columns)
+    step = 2**16 // table.columns + 1
+    for start in range(0, table.rows, step):
+        stop = min(start + step, table.rows)
+        block = np.empty((stop - start, table.columns))
+        out = _kernels.Table([block], True)
+        _kernels.center_rows(table, shift, ones, out, start, stop, out_row=start)
+        yield slice(start, stop), block
+
+
+def refuse_nonfinite(data: Data, weights: Any, *, nan: bool, infinity: bool) -> None:
+    """Raise an error that locates the first such value, among those with any weight."""
+    for rows, block in row_blocks(data.table()):
+        bad = (np.isnan(block) & nan) | (np.isinf(block) & infinity)
+        if weights is not None:
+            bad &= weights[rows].reshape(len(block), -1) > 0
+        if bad.any():
+            row, column = np.argwhere(bad)[0].tolist()
+            where = f"row {rows.start + row}"
+            if len(data.shape) > 1:
+                where += f", column {data.column_name(column)}"
+            if np.isinf(block[row, column]):
+                raise ValueError(f"{data.argument} has an infinite value at {where}")
+            raise ValueError(
+                f"{data.argument} has a missing value (NaN) at {where}; "
+                'pass nan_policy="omit" to leave such values out'
+            )
+
+
+def complete_rows(table: "_kernels.Table") -> Any:
+    return np.concatenate([~np.isnan(block).any(axis=1) for _, block in row_blocks(table)])

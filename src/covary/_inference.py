@@ -1,0 +1,193 @@
+"""Standard errors, tests and intervals of a regression."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from . import _lapack
+from ._input import Data
+from ._lapack import matmul, norms
+from ._projection import Projection
+from ._rows import Rows
+from ._solve import Solution
+from ._types import Floats
+
+COV_TYPES = ("classical", "HC0", "HC1", "HC2", "HC3")
+
+
+def plain(values: Any) -> Any:
+    return values if np.ndim(values) else float(values)
+
+
+def t_values(estimates: Any, errors: Any) -> Any:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return plain(np.divide(estimates, errors))
+
+
+def two_sided_pvalues(estimates: Any, errors: Any, degrees: Any) -> Any:
+    from scipy.special import stdtr
+
+    return plain(2 * stdtr(degrees, -np.abs(t_values(estimates, errors))))
+
+
+def intervals(estimates: Any, errors: Any, degrees: Any, level: float) -> Floats:
+    """Lower and upper limits, in a last axis."""
+    from scipy.special import stdtrit
+
+    if not 0 < level < 1:
+        raise ValueError(f"level must be between 0 and 1, not {level}")
+    reach = -stdtrit(degrees, (1 - level) / 2) * errors
+    return np.stack([estimates - reach, estimates + reach], axis=-1)
+
+
+def goodness_of_fit(
+    unexplained: Any, n: Any, parameters: Any, intercept: bool
+) -> tuple[Any, Any, Any]:
+    """R², adjusted R² and F, from the fraction of the squares that is left as residual."""
+    degrees = np.where(n > parameters + intercept, n - parameters - intercept, np.nan)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        f_value = np.divide((1 - unexplained) * degrees, unexplained * parameters)
+    adjusted = 1 - unexplained * (n - intercept) / degrees
+    return 1 - unexplained, adjusted, np.where(parameters > 0, f_value, np.nan)
+
+
+class Inference:
+    """The sampling distribution of a solution. Arrays have one leading entry per target.
+
+    In whitened coordinates, the level at the mean followed by (x - mean) @ whitener, the
+    estimates have covariance residual_std² times `meat`: the identity, for ordinary least squares.
+    """
+
+    def __init__(self, solution: Solution) -> None:
+        self.solution = solution
+        self.robust: Floats | None = None
+        self.cov_type = "classical"
+
+    @cached_property
+    def _smoother(self) -> Floats:
+        """Under ridge, the whitened design's co-moments. Their trace counts the parameters."""
+        s = self.solution
+        assert s.whitener is not None
+        design = matmul(s.root[:, : len(s.coef)], s.whitener)
+        return matmul(design.T, design)
+
+    @cached_property
+    def parameters(self) -> float:
+        s = self.solution
+        if not s.alpha:
+            return s.rank
+        return math.nan if s.whitener is None else float(self._smoother.trace())
+
+    @cached_property
+    def degrees(self) -> float:
+        left = self.solution.factor.n - self.parameters - self.solution.fits_intercept
+        return left if left > 0 else math.nan
+
+    @cached_property
+    def residual_std(self) -> Floats:
+        return self.solution.residual_norm / math.sqrt(self.degrees)
+
+    @cached_property
+    def _meat(self) -> Any:
+        if self.robust is not None or not self.solution.alpha:
+            return self.robust
+        meat = np.pad(self._smoother, (1, 0))
+        meat[0, 0] = 1
+        return [meat] * len(self.residual_std)
+
+    def _errors(self, whitened: Floats, level: float) -> Floats:
+        """The standard errors of `level` times the level plus each row times the coefficients."""
+        s = self.solution
+        rows = np.empty((len(whitened), 1 + whitened.shape[1]))
+        rows[:, 0], rows[:, 1:] = level * s.fits_intercept / math.sqrt(s.factor.weight), whitened
+        lengths = norms(rows, 1)
+        if self._meat is None:
+            return self.residual_std[:, None] * lengths
+        rows /= np.where(lengths > 0, lengths, 1)[:, None]
+        squares = [np.einsum("ij,ij->i", matmul(rows, meat), rows) for meat in self._meat]
+        return self.residual_std[:, None] * lengths * np.sqrt(np.maximum(squares, 0))
+
+    @cached_property
+    def stderr(self) -> Floats:
+        s = self.solution
+        if s.whitener is None:
+            return np.full(s.coef.T.shape, np.nan)
+        return np.where(s.aliased, np.nan, self._errors(s.whitener, 0))
+
+    @cached_property
+    def intercept_stderr(self) -> Floats:
+        s = self.solution
+        if s.whitener is None or s.intercept_aliased or not s.fits_intercept:
+            return np.full(len(s.intercept), np.nan)
+        return self._errors(-matmul(s.factor.origin[None, : len(s.coef)], s.whitener), 1)[:, 0]
+
+    def prediction_stderr(self, X: Data) -> Floats:
+        s, table = self.solution, X.table()
+        errors = np.full((len(s.intercept), table.rows), np.nan)
+        if s.whitener is not None:
+            for rows in _row_ranges(table.rows, table.columns):
+                errors[:, rows] = self._errors(_whitened(s, table, rows), 1)
+        return errors
+
+    @cached_property
+    def fit(self) -> tuple[Floats, Floats, Floats]:
+        """R², adjusted R² and F; with robust errors, Wald's F."""
+        s = self.solution
+        unexplained = t_values(s.residual_norm, s.sizes[len(s.coef) :]) ** 2
+        r2, adjusted, f_value = goodness_of_fit(
+            unexplained, s.factor.n, self.parameters, s.fits_intercept
+        )
+        if self.robust is not None and s.whitener is not None and s.whitener.size:
+            p = len(s.coef)
+            # The coefficients in whitened coordinates, over the residual deviation.
+            fitted = matmul(matmul(s.root[:, :p], s.whitener).T, s.root[:, p:]).T
+            scaled = t_values(fitted, self.residual_std[:, None])
+            wald = [z @ _lapack.solve(meat[1:, 1:], z) for z, meat in zip(scaled, self.robust)]
+            f_value = np.array(wald) / s.whitener.shape[1]
+        return r2, adjusted, f_value
+
+    def use_robust_errors(self, rows: Rows, cov_type: str) -> None:
+        """White's sandwich. It needs each row's residual, so it cannot wait until asked for."""
+        s = self.solution
+        if s.whitener is None:
+            return
+        rows = rows.without_gaps()
+        table, predictors = rows.table, rows.X.table()
+        (p, k), size = s.coef.shape, 1 + s.whitener.shape[1]
+        shift = s.factor.shift()
+        shift[1:] *= s.fits_intercept
+        deviation = np.where(self.residual_std > 0, self.residual_std, 1)
+        residuals = Projection(shift, np.vstack([-s.coef, np.eye(k)]) / deviation)
+        meat = np.zeros((k, size, size))
+        for block in _row_ranges(table.rows, p):
+            design = np.empty((block.stop - block.start, size))
+            design[:, 0] = s.fits_intercept / math.sqrt(s.factor.weight)
+            design[:, 1:] = _whitened(s, predictors, block)
+            errors = residuals.rows(table, block.start, block.stop)
+            if rows.weights is not None:
+                roots = np.sqrt(rows.weights[block, None] * np.float64(rows.unit))
+                present = roots[:, 0] > 0
+                design, errors = design[present] * roots[present], errors[present] * roots[present]
+            if cov_type in ("HC2", "HC3"):
+                room = 1 - np.einsum("ij,ij->i", design, design)[:, None]
+                # A row that fixes a parameter alone has no residual to learn from.
+                errors /= np.where(room > 1e-12, room, np.nan) ** (0.5 if cov_type == "HC2" else 1)
+            for target in range(k):
+                scores = design * errors[:, target, None]
+                meat[target] += matmul(scores.T, scores)
+        self.cov_type = cov_type
+        self.robust = meat * (s.factor.n / self.degrees if cov_type == "HC1" else 1)
+
+
+def _row_ranges(rows: int, columns: int) -> list[slice]:
+    step = max(2**17 // columns, 256)
+    return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
+
+
+def _whitened(solution: Solution, table: Any, rows: slice) -> Floats:
+    assert solution.whitener is not None
+    if not solution.whitener.size:
+        return np.empty((rows.stop - rows.start, 0))
+    return Projection(solution.shift(), solution.whitener).rows(table, rows.start, rows.stop)

@@ -1,0 +1,201 @@
+"""What users hold, as arrays that the kernels can read. With `_frames`, the only place that
+knows about lists, masked arrays and other libraries' containers."""
+
+import math
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from . import _frames, _kernels
+from ._convert import READABLE, Block, chunks_of, readable
+from ._types import Floats, Values
+
+_ROUNDING = {"d": 2.0**-52, "f": 2.0**-23, "e": 2.0**-10}
+
+
+class Data:
+    """Numbers with their labels. Axis 0 is the rows; any others, flattened, are the columns."""
+
+    __slots__ = ("argument", "blocks", "index", "names", "shape")
+
+    def __init__(
+        self,
+        argument: str,
+        blocks: list[Block],
+        shape: tuple[int, ...],
+        names: Any = None,
+        index: Any = None,
+    ) -> None:
+        self.argument = argument  # the parameter's name, for messages
+        self.blocks = blocks
+        self.shape = shape
+        self.names = names  # of the columns, or of the one column, if they have any
+        self.index = index  # pandas' row labels
+
+    @property
+    def columns(self) -> int:
+        return math.prod(self.shape[1:])
+
+    def table(self) -> "_kernels.Table":
+        return _kernels.Table(self.blocks)
+
+    def arrays(self) -> list[Any]:
+        return [chunk for block in self.blocks for chunk in chunks_of(block)]
+
+    def labels(self) -> list[Any] | None:
+        return None if self.names is None else list(self.names)
+
+    def column_name(self, column: int) -> str:
+        return repr(column if self.names is None else list(self.names)[column])
+
+    def rounding(self) -> list[float]:
+        """The relative spacing of each column's type, 0 for integers."""
+        spacing: list[float] = []
+        for block in self.blocks:
+            first = block[0] if type(block) is list else block
+            spacing += [_ROUNDING.get(first.dtype.char, 0.0)] * math.prod(first.shape[1:])
+        return spacing
+
+    def output_type(self) -> type:
+        """The type of an output as large as these data."""
+        for block in self.blocks:
+            if (block[0] if type(block) is list else block).dtype.char not in "fe":
+                return np.float64
+        return np.float32
+
+    def array(self) -> Any:
+        """One array of this shape: a view where there is just one, otherwise a copy."""
+        blocks = [np.concatenate(b) if type(b) is list else b for b in self.blocks]
+        if len(blocks) == 1:
+            return blocks[0].reshape(self.shape)
+        if len({block.dtype for block in blocks}) > 1:
+            blocks = [readable(block, self.argument, exact=True) for block in blocks]
+        return np.column_stack(blocks)
+
+    def take(self, columns: Sequence[int]) -> "Data":
+        """Some columns of a matrix, in place."""
+        every: list[Block] = []
+        for block in self.blocks:
+            chunks = [np.atleast_2d(chunk.T) for chunk in chunks_of(block)]
+            every.extend(chunks[0] if len(chunks) == 1 else map(list, zip(*chunks)))
+        blocks = [every[j] for j in columns]
+        labels = self.labels()
+        names = labels and [labels[j] for j in columns]
+        return Data(self.argument, blocks, (self.shape[0], len(blocks)), names, self.index)
+
+
+def as_data(values: Values, argument: str) -> Data:
+    if type(values) is np.ndarray and values.dtype in READABLE and values.flags.aligned:
+        return Data(argument, [values], values.shape)
+    if type(values) is Data:
+        return values
+    if frame := _frames.read(values, argument):
+        return Data(argument, *frame)
+    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(values):
+        raise TypeError(f"{argument} is sparse; covary needs dense data: use {argument}.toarray()")
+    array = readable(values, argument)
+    return Data(argument, [array], array.shape)
+
+
+def as_matrix(values: Values, argument: str, *, allow_empty: bool = False) -> Data:
+    """Rows of columns. One dimension is one column."""
+    data = as_data(values, argument)
+    if not 1 <= len(data.shape) <= 2:
+        raise ValueError(f"{argument} must have 1 or 2 dimensions, not shape {data.shape}")
+    if 0 in data.shape[allow_empty:]:
+        raise ValueError(f"{argument} is empty: its shape is {data.shape}")
+    return data
+
+
+def as_predictors(
+    values: Values, columns: int, names: Sequence[Any] | None, argument: str = "X"
+) -> Data:
+    """New rows for a fitted model, with named columns put in the fitted order."""
+    data = as_matrix(values, argument, allow_empty=True)
+    given = data.labels() if names is not None and len(data.shape) == 2 else None
+    if names is not None and given is not None and given != list(names):
+        position = {name: j for j, name in enumerate(given)}
+        if len(position) != len(given) or len(given) != len(names) or set(given) != set(names):
+            raise ValueError(f"{argument} has the columns {given}, but the fit had {list(names)}")
+        data = data.take([position[name] for name in names])
+    if data.columns != columns:
+        hint = "; one row must have shape (1, columns)" if data.shape == (columns,) else ""
+        raise ValueError(f"{argument} has {data.columns} columns, but the fit had {columns}{hint}")
+    return data
+
+
+def check_aligned(first: Data, second: Data) -> None:
+    """Rows are paired by position, so refuse labels that say otherwise."""
+    if not (first.index is None or second.index is None or first.index.equals(second.index)):
+        raise ValueError(
+            f"{first.argument} and {second.argument} have different indexes; align them, "
+            "or pass .to_numpy() to pair the rows by position"
+        )
+
+
+def check_same_rows(first: Data, second: Data) -> None:
+    if first.shape[0] != second.shape[0]:
+        raise ValueError(
+            f"{first.argument} has {first.shape[0]} rows but {second.argument} has "
+            f"{second.shape[0]}"
+        )
+    check_aligned(first, second)
+
+
+def as_weights(values: Values) -> tuple[Data, float]:
+    """Checked weights, in units that keep their products in range, and that unit."""
+    data = as_data(values, "weights")
+    array = data.array()
+    if array.dtype.kind == "c":
+        array = array.real
+    unit = 1.0
+    if array.size:
+        least, most = float(array.min()), float(array.max())
+        if not (least >= 0 and most < math.inf):
+            at = np.unravel_index(np.argmin((array >= 0) & (array < math.inf)), array.shape)
+            raise ValueError(
+                f"weights must be finite and not negative, but row {at[0] if at else 0} has "
+                f"{array[at]}"
+            )
+        if most and not 1e-60 < most < 1e60:
+            unit = 4.0 ** (math.frexp(most)[1] // 2 - 1)
+            array = array / unit
+    return Data("weights", [array], array.shape, None, data.index), unit
+
+
+def check_choice(argument: str, value: Any, choices: tuple[str, ...]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(
+            f"{argument} must be one of {', '.join(map(repr, choices))}, not {value!r}"
+        )
+
+
+def check_number(argument: str, value: Any, *, positive: bool = False) -> float:
+    """A finite number that is not negative."""
+    if not isinstance(value, int | float | np.integer | np.floating):
+        raise TypeError(f"{argument} must be a number, not {value!r}")
+    if not 0 <= value < math.inf or (positive and value == 0):
+        least = "positive" if positive else "not negative"
+        raise ValueError(f"{argument} must be finite and {least}, not {value}")
+    return float(value)
+
+
+def labelled(values: Floats, index: Any, columns: Any = None) -> Any:
+    """A statistic of pandas input, with its labels."""
+    import pandas
+
+    if values.ndim == 1:
+        return pandas.Series(values, index=index, name=columns, copy=False)
+    return pandas.DataFrame(values, index=index, columns=columns, copy=False)
+
+
+def lazy_adapter(*arguments: Values) -> Any:
+    """The module that takes over a call if any argument is a Dask collection, else None."""
+    if "dask" in sys.modules:
+        for argument in arguments:
+            if type(argument).__module__.startswith("dask"):
+                return import_module("._dask", __package__)
+    return None

@@ -1,0 +1,130 @@
+"""What each build of kernels.pyx (baseline, avx2, avx512) exports."""
+
+from typing import Any
+
+from .._types import Floats
+
+VERSION: str
+VECTOR_LANES: int
+COLUMN_PADDING: int
+PASS_LIMIT: int
+
+def all_finite(array: Floats) -> bool: ...
+
+class Table:
+    rows: int
+    columns: int
+    by_rows: bool
+    def __init__(self, blocks: list[Any], writable: bool = False) -> None: ...
+
+class Answer:
+    size: int
+    values: Floats
+    def __init__(
+        self, statistic: str, size: int, ddof: float = 1, min_count: float = 1
+    ) -> None: ...
+    def evaluate(self, summaries: Floats, first: int = 0) -> Floats: ...
+
+def merge_summaries(a: Floats, b: Floats) -> Floats: ...
+def merge_centres(
+    a_weight: float,
+    a_divisor: float,
+    a_origin: Floats,
+    a_offset: Floats,
+    b_weight: float,
+    b_divisor: float,
+    b_origin: Floats,
+    b_offset: Floats,
+) -> tuple[float, float, Floats, Floats, Floats]: ...
+def summarise_series(
+    x: Table,
+    y: Table | None,
+    weights: Table | None,
+    omit: bool,
+    answer: Answer,
+    first: int,
+    row: int,
+    rows: int,
+    column: int,
+    columns: int,
+) -> None: ...
+def guess_shift(table: Table, weights: Table | None) -> Floats: ...
+
+class Products:
+    padded: int
+    first: int
+    columns: int
+    values: Floats
+    def __init__(
+        self,
+        table: Table,
+        weights: Table | None,
+        omit: bool,
+        shift: Floats,
+        derive: Floats | None = None,
+        derived: int = 0,
+        pairwise: bool = False,
+    ) -> None: ...
+    def add_rows(
+        self, row: int, stop: int, single: bool = False, part: int = 0, parts: int = 1
+    ) -> Products: ...
+    def add(self, other: Products) -> Products: ...
+    def totals(self) -> tuple[int, float, float]: ...
+    def sums(self) -> Floats: ...
+    def settle(self, last: bool) -> tuple[Floats, Floats] | None: ...
+
+def to_covariances(
+    comoments: Floats, scales: Floats, count: float, weight: float, divisor: float, ddof: float
+) -> Floats: ...
+def to_correlations(comoments: Floats) -> Floats: ...
+def pairwise_statistic(
+    products: Products,
+    counts: Products | None,
+    squared: Products | None,
+    statistic: str,
+    ddof: float,
+) -> tuple[Floats, Any]: ...
+def center_rows(
+    table: Table,
+    shift: Floats,
+    factors: Floats,
+    out: Table,
+    row: int,
+    stop: int,
+    column: int = 0,
+    out_row: int = 0,
+) -> None: ...
+def project_rows(
+    table: Table,
+    shift: Floats,
+    matrix: Floats,
+    bias: Floats,
+    out: Table,
+    row: int,
+    stop: int,
+    out_row: int,
+) -> bool: ...
+def residual_sums(
+    table: Table,
+    weights: Table | None,
+    omit: bool,
+    shift: Floats,
+    coefficients: Floats,
+    target: int,
+    row: int,
+    stop: int,
+) -> Floats: ...
+def exact_intercept(level: float, origin: Floats, point: Floats, step: Floats) -> float: ...
+
+class Gradient:
+    def __init__(self, table: Table, weights: Table | None, shift: Floats) -> None: ...
+    def at(self, coef: Floats, constant: float, row: int, stop: int) -> Floats: ...
+
+def descend(
+    gradient: Gradient,
+    weight: float,
+    state: Floats,
+    momentum: float,
+    steps: int,
+    history: Floats | None,
+) -> tuple[int, bool, float]: ...

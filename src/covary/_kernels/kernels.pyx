@@ -1,0 +1,44 @@
+"""Every kernel, in one module that is built once per instruction set.
+
+Python validates the arguments and shares the rows out among threads. A kernel takes a range of
+rows and releases the GIL.
+"""
+
+cimport cython
+from cpython.buffer cimport (
+    PyBUF_C_CONTIGUOUS, PyBUF_RECORDS, PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer,
+)
+from libc.math cimport NAN, round, sqrt
+from libc.stdint cimport (
+    int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
+)
+from libc.stdlib cimport free, malloc
+from libc.string cimport memcpy, memset
+
+from formulas cimport *
+from lanes cimport *
+
+cdef object empty, ndarray, zeros
+from numpy import empty, ndarray, zeros
+
+include "memory.pxi"
+include "table.pxi"
+include "convert.pxi"
+include "panel.pxi"
+include "sums.pxi"
+include "answer.pxi"
+include "series.pxi"
+include "tile.pxi"
+include "comoments.pxi"
+include "pairwise.pxi"
+include "project.pxi"
+include "refine.pxi"
+include "descent.pxi"
+
+cdef extern from *:
+    const char* COVARY_VERSION
+
+VERSION = COVARY_VERSION.decode()
+VECTOR_LANES = LANES
+COLUMN_PADDING = PADDING
+PASS_LIMIT = MAX_PASSES

@@ -1,0 +1,110 @@
+/* The vector type that every kernel is written over, and the few operations on it
+   that C has no operator for. The compiler's target flags decide the width. */
+#ifndef COVARY_LANES_H
+#define COVARY_LANES_H
+#include <math.h>
+#include <string.h>
+
+#if defined(COVARY_ONE_LANE) || !(defined(__GNUC__) || defined(__clang__))
+#define LANES 1
+#elif defined(__AVX512F__)
+#define LANES 8
+#define X86(name) _mm512_##name
+#define ZIP_LOW 0, 8, 1, 9, 2, 10, 3, 11
+#define ZIP_HIGH 4, 12, 5, 13, 6, 14, 7, 15
+#elif defined(__AVX2__)
+#define LANES 4
+#define X86(name) _mm256_##name
+#define ZIP_LOW 0, 4, 1, 5
+#define ZIP_HIGH 2, 6, 3, 7
+#else
+#define LANES 2
+#define ZIP_LOW 0, 2
+#define ZIP_HIGH 1, 3
+#endif
+
+#if LANES == 1
+#define OP static inline
+#define FLOAT_LANES 1
+typedef double vec;
+typedef float fvec, half_fvec;
+typedef long long mask;
+#define AT(v, i) (v)
+#define TRUTH(test) (-(mask)(test))
+#define CONVERT(v, type) ((type)(v))
+#define SHUFFLE(a, b, order) (a)
+#define prefetch(address) ((void)(address))
+#else
+#define OP static inline __attribute__((always_inline))
+#define FLOAT_LANES (2 * LANES)
+#define VECTOR(bytes) __attribute__((vector_size(bytes), aligned(4), may_alias))
+typedef double vec VECTOR(8 * LANES);
+typedef float fvec VECTOR(8 * LANES);
+typedef float half_fvec VECTOR(4 * LANES);
+typedef long long mask VECTOR(8 * LANES);
+#define AT(v, i) (v)[i]
+#define TRUTH(test) ((mask)(test))
+#define CONVERT(v, type) __builtin_convertvector(v, type)
+#define prefetch(address) __builtin_prefetch(address, 0, 2)
+#ifdef __clang__
+#define SHUFFLE(a, b, order) __builtin_shufflevector(a, b, order)
+#else
+#define SHUFFLE(a, b, order) __builtin_shuffle(a, b, (mask){order})
+#endif
+#endif
+
+OP vec splat(double x) { return x - (vec){0}; }
+OP fvec splat_float(float x) { return x - (fvec){0}; }
+OP double lane(vec v, int i) { return AT(v, i); }
+OP vec load(const double *p) { return *(const vec *)p; }
+OP void store(double *p, vec v) { *(vec *)p = v; }
+OP vec zip_low(vec a, vec b) { return SHUFFLE(a, b, ZIP_LOW); }
+OP vec zip_high(vec a, vec b) { return SHUFFLE(a, b, ZIP_HIGH); }
+OP mask less(vec a, vec b) { return TRUTH(a < b); }
+OP mask equal(vec a, vec b) { return TRUTH(a == b); }
+OP mask to_bits(vec v) { mask m; memcpy(&m, &v, sizeof m); return m; }
+OP vec from_bits(mask m) { vec v; memcpy(&v, &m, sizeof v); return v; }
+OP void store_floats(float *p, vec v) { *(half_fvec *)p = CONVERT(v, half_fvec); }
+
+#ifdef X86
+#include <immintrin.h>
+#define HAS_FMA 1
+OP vec muladd(vec a, vec b, vec c) { return X86(fmadd_pd)(a, b, c); }
+OP fvec muladd_float(fvec a, fvec b, fvec c) { return X86(fmadd_ps)(a, b, c); }
+OP vec root(vec v) { return X86(sqrt_pd)(v); }
+OP vec load_floats(const float *p) { return X86(cvtps_pd)(*(const half_fvec *)p); }
+#else
+#if LANES == 2 && defined(__aarch64__)
+#include <arm_neon.h>
+#define HAS_FMA 1
+OP vec muladd(vec a, vec b, vec c) { return vfmaq_f64(c, a, b); }
+OP fvec muladd_float(fvec a, fvec b, fvec c) { return vfmaq_f32(c, a, b); }
+#else
+#define HAS_FMA 0
+OP vec muladd(vec a, vec b, vec c) { return a * b + c; }
+OP fvec muladd_float(fvec a, fvec b, fvec c) { return a * b + c; }
+#endif
+OP vec root(vec v) { for (int i = 0; i < LANES; i++) AT(v, i) = sqrt(AT(v, i)); return v; }
+OP vec load_floats(const float *p) { return CONVERT(*(const half_fvec *)p, vec); }
+#endif
+
+/* The *_first forms touch only n <= LANES values; lanes not loaded are zero. */
+#if LANES == 8
+#define FIRST(n) ((__mmask8)((1u << (n)) - 1))
+OP vec load_first(const double *p, int n) { return _mm512_maskz_loadu_pd(FIRST(n), p); }
+OP vec load_first_floats(const float *p, int n) { return _mm512_cvtps_pd(_mm256_maskz_loadu_ps(FIRST(n), p)); }
+OP void store_first(double *p, vec v, int n) { _mm512_mask_storeu_pd(p, FIRST(n), v); }
+OP void store_first_floats(float *p, vec v, int n) { _mm256_mask_storeu_ps(p, FIRST(n), _mm512_cvtpd_ps(v)); }
+OP vec choose(mask m, vec a, vec b) { return (vec)_mm512_ternarylogic_epi64((__m512i)m, (__m512i)a, (__m512i)b, 0xca); }
+OP int any_lane(mask m) { return _mm512_movepi64_mask((__m512i)m) != 0; }
+#else
+#define FOR_FIRST(n) for (int i = 0; i < LANES; i++) if (i < (n))
+OP vec load_first(const double *p, int n) { vec v = {0}; FOR_FIRST(n) AT(v, i) = p[i]; return v; }
+OP vec load_first_floats(const float *p, int n) { vec v = {0}; FOR_FIRST(n) AT(v, i) = p[i]; return v; }
+OP void store_first(double *p, vec v, int n) { FOR_FIRST(n) p[i] = AT(v, i); }
+OP void store_first_floats(float *p, vec v, int n) { FOR_FIRST(n) p[i] = (float)AT(v, i); }
+OP vec choose(mask m, vec a, vec b) { return from_bits((m & to_bits(a)) | (~m & to_bits(b))); }
+OP int any_lane(mask m) { long long any = 0; FOR_FIRST(LANES) any |= AT(m, i); return any != 0; }
+#endif
+
+#endif

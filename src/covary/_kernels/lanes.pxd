@@ -1,0 +1,113 @@
+# Cython takes `vec` for a double, so + - * / on it pass through to the C compiler, which
+# applies them to every lane. Comparisons and branches do not: use `less` and `choose`.
+
+from libc.math cimport INFINITY
+
+cdef extern from "lanes.h" nogil:
+    enum:
+        LANES
+        FLOAT_LANES
+        HAS_FMA
+    ctypedef double vec
+    ctypedef float fvec
+    ctypedef long long mask
+
+    vec splat(double)
+    fvec splat_float(float)
+    double lane(vec, int)
+    vec load(const double*)
+    vec load_first(const double*, int)
+    vec load_floats(const float*)
+    vec load_first_floats(const float*, int)
+    void store(double*, vec)
+    void store_first(double*, vec, int)
+    void store_floats(float*, vec)
+    void store_first_floats(float*, vec, int)
+    vec muladd(vec, vec, vec)
+    fvec muladd_float(fvec, fvec, fvec)
+    vec root(vec)
+    vec zip_low(vec, vec)
+    vec zip_high(vec, vec)
+    mask less(vec, vec)
+    mask equal(vec, vec)
+    vec choose(mask, vec, vec)
+    bint any_lane(mask)
+    mask to_bits(vec)
+    vec from_bits(mask)
+    void prefetch(const void*)
+
+
+cdef inline vec zero() noexcept nogil:
+    return splat(0)
+
+
+cdef inline vec keep(mask wanted, vec v) noexcept nogil:
+    """v in the wanted lanes and zero elsewhere, even where v is NaN."""
+    return from_bits(wanted & to_bits(v))
+
+
+cdef inline vec magnitude(vec v) noexcept nogil:
+    return from_bits(to_bits(v) & ~to_bits(splat(-0.0)))
+
+
+cdef inline vec lesser(vec a, vec b) noexcept nogil:
+    """The minimum; NaN where a is."""
+    return choose(less(b, a), b, a)
+
+
+cdef inline vec greater(vec a, vec b) noexcept nogil:
+    """The maximum; NaN where a is."""
+    return choose(less(a, b), b, a)
+
+
+cdef inline mask positive(vec v) noexcept nogil:
+    return less(zero(), v)
+
+
+cdef inline mask is_number(vec v) noexcept nogil:
+    return equal(v, v)
+
+
+cdef inline mask is_finite(vec v) noexcept nogil:
+    return less(magnitude(v), splat(INFINITY))
+
+
+cdef inline double total(vec v) noexcept nogil:
+    """The sum of the lanes, added pairwise."""
+    cdef int _
+    for _ in range((LANES > 1) + (LANES > 2) + (LANES > 4)):
+        v = zip_low(v, v) + zip_high(v, v)
+    return lane(v, 0)
+
+
+cdef inline void transpose(vec* square) noexcept nogil:
+    """Transpose LANES vectors in place, by log2(LANES) perfect shuffles."""
+    cdef vec shuffled[LANES]
+    cdef int i, _
+    for _ in range((LANES > 1) + (LANES > 2) + (LANES > 4)):
+        for i in range(LANES // 2):
+            shuffled[2 * i] = zip_low(square[i], square[i + LANES // 2])
+            shuffled[2 * i + 1] = zip_high(square[i], square[i + LANES // 2])
+        for i in range(LANES):
+            square[i] = shuffled[i]
+
+
+cdef inline vec sum_error(vec a, vec b) noexcept nogil:
+    """What rounding a + b loses, exactly (Knuth's two-sum)."""
+    cdef vec rounded = a + b
+    cdef vec b_part = rounded - a
+    return (a - (rounded - b_part)) + (b - b_part)
+
+
+cdef inline vec upper_half(vec v) noexcept nogil:
+    cdef vec spread = v * 134217729.0  # 2**27 + 1
+    return spread - (spread - v)
+
+
+cdef inline vec product_error(vec a, vec b) noexcept nogil:
+    """What rounding a * b loses, exactly (by Dekker's split where there is no FMA)."""
+    if HAS_FMA:
+        return muladd(a, b, -(a * b))
+    cdef vec a_high = upper_half(a), b_high = upper_half(b)
+    cdef vec a_low = a - a_high, b_low = b - b_high
+    return ((a_high * b_high - a * b) + a_high * b_low + a_low * b_high) + a_low * b_low

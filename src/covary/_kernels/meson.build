@@ -1,0 +1,53 @@
+py.install_sources('__init__.py', 'cpu.pyi', 'kernels.pyi', subdir: 'covary/_kernels')
+
+checked = get_option('bounds_checks').to_string('True', 'False')
+cython_args = [
+  '-I', meson.current_source_dir(),
+  '-X', 'boundscheck=' + checked, '-X', 'initializedcheck=' + checked,
+  '-X', 'wraparound=False', '-X', 'cdivision=True', '-X', 'auto_pickle=False',
+  '-X', 'binding=False', '-X', 'freethreading_compatible=True',
+]
+
+# The double-double sums need every rounding as written, so the kernels ask for FMA by name.
+clang_cl = cc.get_id() == 'clang-cl' ? '/clang:' : ''
+c_args = cc.get_supported_arguments(
+  clang_cl + '-ffp-contract=off', clang_cl + '-fno-math-errno', clang_cl + '-fno-strict-aliasing',
+)
+c_args += '-DCOVARY_VERSION="@0@"'.format(meson.project_version())
+vectors = cc.get_id() != 'msvc' and not get_option('one_lane')
+if cc.get_id() != 'msvc'
+  # Tiles and merges stay in registers only if they are inlined with their constant arguments.
+  c_args += '-DCYTHON_INLINE=inline __attribute__((always_inline))'
+endif
+if not vectors
+  c_args += '-DCOVARY_ONE_LANE'
+endif
+
+levels = {'baseline': []}
+if vectors and host_machine.cpu_family() == 'x86_64'
+  levels += {
+    'avx2': [clang_cl + '-march=x86-64-v3'],
+    'avx512': [clang_cl + '-march=x86-64-v4', clang_cl + '-mprefer-vector-width=512'],
+  }
+endif
+
+# Free-threaded Python has no limited API.
+limited_api = py.get_variable('Py_GIL_DISABLED', 0) == 1 ? '' : '3.11'
+shared = {
+  'dependencies': cc.find_library('m', required: false),
+  'limited_api': limited_api,
+  'subdir': 'covary/_kernels',
+  'install': true,
+}
+
+py.extension_module('cpu', 'cpu.pyx', cython_args: cython_args, kwargs: shared)
+foreach name, flags : levels
+  if name in get_option('instruction_sets')
+    py.extension_module(
+      name, 'kernels.pyx',
+      cython_args: cython_args + ['--module-name', 'covary._kernels.' + name],
+      c_args: c_args + flags,
+      kwargs: shared,
+    )
+  endif
+endforeach

@@ -1,0 +1,267 @@
+# Copying between a table and a cache-sized float64 panel. This is the one place that
+# deals with types, strides and chunks; every kernel computes on panels.
+
+cdef enum:
+    RUN = 256  # rows of a column that are converted at a time
+    READ_AHEAD = 4096  # bytes
+
+
+cdef struct Shift:
+    # A `Centre` per column, applied on the way in.
+    double* scale
+    double* origin
+    double* offset
+
+
+cdef Shift shift_in(object array, Py_ssize_t columns) except *:
+    cdef double* data = doubles(array, 3 * columns)
+    return Shift(data, data + columns, data + 2 * columns)
+
+
+cdef inline Shift shift_from(Shift shift, Py_ssize_t column) noexcept nogil:
+    return Shift(shift.scale + column, shift.origin + column, shift.offset + column)
+
+
+cdef inline Centre load_centre(Shift shift, Py_ssize_t column, int count) noexcept nogil:
+    return Centre(load_first(shift.scale + column, count), load_first(shift.origin + column, count),
+                  load_first(shift.offset + column, count))
+
+
+cdef inline void store_centre(Shift shift, Py_ssize_t column, Centre centre,
+                              int count) noexcept nogil:
+    store_first(shift.scale + column, centre.scale, count)
+    store_first(shift.origin + column, centre.origin, count)
+    store_first(shift.offset + column, centre.offset, count)
+
+
+cdef inline Centre column_centre(Shift shift, Py_ssize_t column) noexcept nogil:
+    return Centre(splat(shift.scale[column]), splat(shift.origin[column]),
+                  splat(shift.offset[column]))
+
+
+cdef inline Centre no_centre() noexcept nogil:
+    return Centre(splat(1), zero(), zero())
+
+
+cdef inline vec centred(vec x, Centre centre) noexcept nogil:
+    return muladd(x, centre.scale, -centre.origin) - centre.offset
+
+
+cdef inline int lanes_left(Py_ssize_t count) noexcept nogil:
+    return <int>min(count, <Py_ssize_t>LANES)
+
+
+cdef void shift_rows(const real* values, Py_ssize_t row_stride, Py_ssize_t rows,
+                     Py_ssize_t columns, Shift shift, double* panel,
+                     Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t _, j, whole = columns // LANES * LANES
+    cdef int rest = columns - whole
+    cdef Centre last = load_centre(shift, whole, rest)
+    cdef Py_ssize_t ahead = row_stride * (1 + READ_AHEAD // (columns * <Py_ssize_t>sizeof(real)))
+    for _ in range(rows):
+        for j from 0 <= j < whole by LANES:
+            prefetch(<const char*>(values + j) + ahead)
+            store(panel + j, centred(load_reals(values + j), load_centre(shift, j, LANES)))
+        if rest:
+            prefetch(<const char*>(values + whole) + ahead)
+            store_first(panel + whole, centred(load_first_reals(values + whole, rest), last), rest)
+        values = <const real*>(<const char*>values + row_stride)
+        panel += width
+
+
+cdef void shift_run(const real* values, Py_ssize_t count, const Centre* given,
+                    double* out) noexcept nogil:
+    cdef Centre centre = given[0]
+    cdef Py_ssize_t i, whole = count // LANES * LANES
+    cdef int rest = count - whole
+    for i from 0 <= i < whole by LANES:
+        prefetch(<const char*>(values + i) + READ_AHEAD)
+        store(out + i, centred(load_reals(values + i), centre))
+    if rest:
+        store_first(out + whole, centred(load_first_reals(values + whole, rest), centre), rest)
+
+
+cdef void add_rounding(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column,
+                       double scale, double* out, Py_ssize_t width) noexcept nogil:
+    """Add to a column of a panel what its integers past 2**53 lost as float64."""
+    cdef const Block* block = block_of(table, column)
+    cdef Py_ssize_t i, done = 0
+    cdef Patch patch
+    while done < rows:
+        patch = patch_at(block, row + done, column)
+        if patch.kind in (INT64, UINT64, SPLIT):
+            for i in range(min(patch.rows, rows - done)):
+                out[(done + i) * width] += scale * rounding_of(
+                    patch.data + i * patch.row_stride, patch.kind)
+        done += patch.rows
+
+
+cdef inline const double* column_values(const Block* block, Py_ssize_t row, Py_ssize_t rows,
+                                        Py_ssize_t column, double* spare,
+                                        bint* rounded) noexcept nogil:
+    """Part of a column as contiguous float64: in place if it is that already, else in `spare`."""
+    cdef Patch run, patch = patch_at(block, row, column)
+    if patch.kind == FLOAT64 and patch.row_stride == sizeof(double) and patch.rows >= rows:
+        return <const double*>patch.data
+    cdef Py_ssize_t done = 0
+    while True:
+        run = Patch(patch.data, 1, min(patch.rows, rows - done), 0, patch.row_stride, patch.kind)
+        rounded[0] |= widen(&run, spare + done, 0)
+        done += run.columns
+        if done == rows:
+            return spare
+        patch = patch_at(block, row + done, column)
+
+
+cdef bint read_rounded_column(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column,
+                              const Centre* centre, double* out) noexcept nogil:
+    """`read_column` without `add_rounding`. Return whether that is due."""
+    cdef const Block* block = block_of(table, column)
+    cdef Patch patch = patch_at(block, row, column)
+    cdef bint rounded = False
+    if patch.kind == FLOAT32 and patch.row_stride == sizeof(float) and patch.rows >= rows:
+        shift_run(<const float*>patch.data, rows, centre, out)
+    else:
+        shift_run(column_values(block, row, rows, column, out, &rounded), rows, centre, out)
+    return rounded
+
+
+cdef inline void read_column(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column,
+                             Centre centre, double* out) noexcept nogil:
+    """Copy part of one column, centred."""
+    if read_rounded_column(table, row, rows, column, &centre, out):
+        add_rounding(table, row, rows, column, lane(centre.scale, 0), out, 1)
+
+
+cdef bint read_by_rows(const Block* block, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column,
+                       Py_ssize_t columns, Shift shift, double* panel,
+                       Py_ssize_t width) noexcept nogil:
+    cdef bint rounded = False
+    cdef Patch patch
+    while rows:
+        patch = patch_at(block, row, column)
+        patch.rows, patch.columns = min(patch.rows, rows), columns
+        if patch.kind == FLOAT64 and patch.column_stride == sizeof(double):
+            shift_rows(<const double*>patch.data, patch.row_stride, patch.rows, columns, shift,
+                       panel, width)
+        elif patch.kind == FLOAT32 and patch.column_stride == sizeof(float):
+            shift_rows(<const float*>patch.data, patch.row_stride, patch.rows, columns, shift,
+                       panel, width)
+        else:
+            rounded |= widen(&patch, panel, width)
+            shift_rows(<const double*>panel, width * sizeof(double), patch.rows, columns, shift,
+                       panel, width)
+        row += patch.rows
+        rows -= patch.rows
+        panel += patch.rows * width
+    return rounded
+
+
+cdef inline void interleave(const double** runs, int count, Py_ssize_t rows, Centre centre,
+                            double* panel, Py_ssize_t width) noexcept nogil:
+    """Lay `count` <= LANES runs side by side, centred. All of `runs` must be readable."""
+    cdef vec square[LANES]
+    cdef Py_ssize_t i, whole = rows // LANES * LANES
+    cdef int k, rest = rows - whole
+    # Short runs are whole columns, and the next ones follow them in memory.
+    cdef Py_ssize_t ahead = rows if runs[LANES - 1] - runs[0] > LANES * rows else LANES * rows
+    for i from 0 <= i < whole by LANES:
+        for k in range(LANES):
+            prefetch(runs[k] + i + ahead)
+            square[k] = load(runs[k] + i)
+        transpose(square)
+        for k in range(LANES):
+            store_first(panel + (i + k) * width, centred(square[k], centre), count)
+    if rest:
+        for k in range(LANES):
+            square[k] = load_first(runs[k] + whole, rest)
+        transpose(square)
+        for k in range(LANES):
+            if k < rest:
+                store_first(panel + (whole + k) * width, centred(square[k], centre), count)
+
+
+cdef bint read_by_columns(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column,
+                          int count, Shift shift, double* panel, Py_ssize_t width) noexcept nogil:
+    cdef double spare[LANES][RUN]
+    cdef const double* runs[LANES]
+    cdef bint rounded = False
+    cdef Py_ssize_t done, height
+    cdef int k
+    for done from 0 <= done < rows by RUN:
+        height = min(rows - done, <Py_ssize_t>RUN)
+        for k in range(LANES):
+            runs[k] = runs[0] if k >= count else column_values(
+                block_of(table, column + k), row + done, height, column + k, spare[k], &rounded)
+        if count == LANES:
+            interleave(runs, LANES, height, load_centre(shift, 0, LANES), panel, width)
+        else:
+            interleave(runs, count, height, load_centre(shift, 0, count), panel, width)
+        panel += RUN * width
+    return rounded
+
+
+cdef bint read_rounded(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column,
+                       Py_ssize_t columns, Shift shift, double* panel,
+                       Py_ssize_t width) noexcept nogil:
+    """`read` without `add_rounding`. Return whether that is due."""
+    cdef const Block* block
+    cdef Py_ssize_t count, j = 0
+    cdef bint rounded = False
+    while j < columns:
+        block = block_of(table, column + j)
+        if block.by_rows:
+            count = min(patch_at(block, row, column + j).columns, columns - j)
+            rounded |= read_by_rows(block, row, rows, column + j, count, shift_from(shift, j),
+                                    panel + j, width)
+        else:
+            count = lanes_left(columns - j)
+            rounded |= read_by_columns(table, row, rows, column + j, count, shift_from(shift, j),
+                                       panel + j, width)
+        j += count
+    return rounded
+
+
+cdef void read(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column,
+               Py_ssize_t columns, Shift shift, double* panel, Py_ssize_t width) noexcept nogil:
+    """Copy a rectangle, centred, into rows `width` apart. `shift` starts at `column`."""
+    cdef Py_ssize_t j
+    if read_rounded(table, row, rows, column, columns, shift, panel, width):
+        for j in range(columns):
+            add_rounding(table, row, rows, column + j, shift.scale[j], panel + j, width)
+
+
+cdef void write_as(real* out, const Patch* patch, const double* panel,
+                   Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t _, j, columns = patch.columns, whole = columns // LANES * LANES
+    cdef Py_ssize_t row_stride = patch.row_stride, stride = patch.column_stride
+    cdef int rest = columns - whole
+    for _ in range(patch.rows):
+        if stride != sizeof(real):
+            for j in range(columns):
+                (<real*>(<char*>out + j * stride))[0] = <real>panel[j]
+        elif real is double:
+            for j from 0 <= j < whole by LANES:
+                store(out + j, load(panel + j))
+            if rest:
+                store_first(out + whole, load(panel + whole), rest)
+        else:
+            for j from 0 <= j < whole by LANES:
+                store_floats(out + j, load(panel + j))
+            if rest:
+                store_first_floats(out + whole, load(panel + whole), rest)
+        out = <real*>(<char*>out + row_stride)
+        panel += width
+
+
+cdef void write(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column,
+                Py_ssize_t columns, const double* panel, Py_ssize_t width) noexcept nogil:
+    """Copy a panel into a table of one float64 or float32 array. Width 1 is a column."""
+    cdef Patch patch = patch_at(table.blocks, row, column)
+    patch.rows, patch.columns = rows, columns
+    if width == 1:
+        patch = Patch(patch.data, 1, rows, 0, patch.row_stride, patch.kind)
+    if patch.kind == FLOAT64:
+        write_as(<double*>patch.data, &patch, panel, width)
+    else:
+        write_as(<float*>patch.data, &patch, panel, width)

@@ -1,0 +1,127 @@
+# Residuals and their gradient in double-double, for iterative refinement.
+
+cdef struct Twofold:
+    vec high, low
+
+
+cdef inline void add_product(Twofold* total, Twofold a, Twofold b) noexcept nogil:
+    """total += a * b, as if in twice the precision (Ogita, Rump and Oishi's Dot2)."""
+    cdef vec product = a.high * b.high
+    total.low += sum_error(total.high, product) + muladd(
+        a.low, b.high, muladd(a.high, b.low, product_error(a.high, b.high)))
+    total.high += product
+
+
+cdef inline Twofold normalised(Twofold x) noexcept nogil:
+    return Twofold(x.high + x.low, sum_error(x.high, x.low))
+
+
+cdef inline Twofold exactly(vec x) noexcept nogil:
+    return Twofold(x, zero())
+
+
+cdef void read_exactly(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column,
+                       Shift shift, double* high, double* low) noexcept nogil:
+    """Read a column less its origin without rounding. The offset is not applied."""
+    cdef Centre scaled = Centre(splat(shift.scale[column]), zero(), zero())
+    cdef vec origin = splat(shift.origin[column])
+    cdef bint rounded = read_rounded_column(table, row, rows, column, &scaled, high)
+    cdef Twofold x
+    cdef Py_ssize_t i
+    for i from 0 <= i < rows by LANES:
+        store(low + i, sum_error(load(high + i), -origin))
+        store(high + i, load(high + i) - origin)
+    if rounded:
+        add_rounding(table, row, rows, column, shift.scale[column], low, 1)
+        for i from 0 <= i < rows by LANES:
+            x = normalised(Twofold(load(high + i), load(low + i)))
+            store(high + i, x.high)
+            store(low + i, x.low)
+
+
+def residual_sums(Table table not None, Table weights, bint omit, shift, coefficients,
+                  Py_ssize_t target, Py_ssize_t row, Py_ssize_t stop):
+    """With x the first p columns and y column `target`, each less its origin, and with
+    r = y - x @ coefficients[:p] - coefficients[p]: the sums of w r x, w r and w r².
+
+    Each comes as a high part, in row 0, and a low part, in row 1.
+    """
+    cdef Py_ssize_t p = len(coefficients) - 1
+    cdef const double* coef = doubles(coefficients, p + 1)
+    cdef Shift centres = shift_in(shift, table.columns)
+    cdef Py_ssize_t height = min(round_up(stop - row, LANES), 64 if table.by_rows else 256)
+    cdef Py_ssize_t i, j, rows, step = 2 * height + LANES
+    result = empty((2, p + 2))
+    cdef double* out = doubles(result, 2 * (p + 2))
+    cdef Arena arena = Arena()
+    cdef double* panel = arena.zeros((p + 2) * (step + 2 * LANES))
+    cdef double* residuals = panel + p * step
+    cdef double* weight = residuals + step
+    cdef Twofold* sums = <Twofold*>(weight + step)
+    cdef Twofold r, x, weighted, running
+    cdef vec w
+    with nogil:
+        while row < stop:
+            rows = min(height, stop - row)
+            weigh_rows(weights, row, rows, False, NULL, 0, 0, weight)
+            for j in range(table.columns - 1, -1, -1):
+                # Other targets are read only for their gaps, into a slot that is filled later.
+                if j < p or j == target or omit:
+                    i = j if j < p else p if j == target else 0
+                    read_exactly(table, row, rows, j, centres, panel + i * step,
+                                 panel + i * step + height)
+                    if omit:
+                        drop_gaps(panel + i * step, rows, weight)
+            for i from 0 <= i < rows by LANES:
+                r = Twofold(load(residuals + i), load(residuals + height + i))
+                add_product(&r, exactly(splat(-coef[p])), exactly(splat(1)))
+                for j in range(p):
+                    x = Twofold(load(panel + j * step + i), load(panel + j * step + height + i))
+                    add_product(&r, x, exactly(splat(-coef[j])))
+                w = load(weight + i)
+                r = normalised(present(r, w))
+                weighted = exactly(zero())
+                add_product(&weighted, r, exactly(w))
+                add_product(&sums[p], weighted, exactly(splat(1)))
+                add_product(&sums[p + 1], weighted, r)
+                store(residuals + i, weighted.high)
+                store(residuals + height + i, weighted.low)
+            for j in range(p):
+                running = sums[j]
+                for i from 0 <= i < rows by LANES:
+                    x = Twofold(load(panel + j * step + i), load(panel + j * step + height + i))
+                    add_product(&running, present(x, load(weight + i)),
+                                Twofold(load(residuals + i), load(residuals + height + i)))
+                sums[j] = normalised(running)
+            row += rows
+        for j in range(p + 2):
+            running = exactly(zero())
+            for i in range(LANES):
+                add_product(&running, Twofold(splat(lane(sums[j].high, i)),
+                                              splat(lane(sums[j].low, i))), exactly(splat(1)))
+            running = normalised(running)
+            out[j], out[p + 2 + j] = lane(running.high, 0), lane(running.low, 0)
+    return result
+
+
+cdef inline Twofold present(Twofold x, vec weight) noexcept nogil:
+    return Twofold(keep(positive(weight), x.high), keep(positive(weight), x.low))
+
+
+cdef inline void drop_gaps(const double* values, Py_ssize_t rows, double* weight) noexcept nogil:
+    cdef Py_ssize_t i
+    for i from 0 <= i < rows by LANES:
+        store(weight + i, keep(is_number(load(values + i)), load(weight + i)))
+
+
+def exact_intercept(double level, origin, point, step):
+    """level + c - origin @ coef, rounded once, where [coef, c] is the sum of `point` and `step`."""
+    cdef Py_ssize_t j, p = len(point) - 1
+    cdef const double* x = doubles(origin, p)
+    cdef const double* high = doubles(point, p + 1)
+    cdef const double* low = doubles(step, p + 1)
+    cdef Twofold running = exactly(splat(level))
+    for j in range(p + 1):
+        add_product(&running, exactly(splat(-x[j] if j < p else 1)),
+                    Twofold(splat(high[j]), splat(low[j])))
+    return lane(running.high + running.low, 0)

@@ -1,0 +1,294 @@
+# Summaries of series, or of pairs of series, each with its own gaps and weights.
+#
+# Series are taken a strip at a time. A vector holds one row of neighbouring series or, where
+# each series is long and contiguous, neighbouring rows of one. `sum_panel` serves both.
+
+cdef enum:
+    STRIP = 256  # series
+    SERIES_PANEL = 2048  # values
+
+
+cdef struct Strip:
+    Py_ssize_t row, rows, column, columns
+    bint paired, weighted, omit
+    bint exact  # whether y is replaced by its residual from the line in `summaries`
+    Shift x, y, x_read, y_read, none
+    double* panels[5]  # x, y, weights, and the rounding errors of x and y
+    Sums* sums
+    Summary* summaries
+
+
+cdef inline void add_row(Sums* sums, double** panels, Py_ssize_t at, bint paired, bint weighted,
+                         bint omit) noexcept nogil:
+    cdef vec x = load(panels[0] + at), y = load(panels[1] + at) if paired else zero()
+    cdef vec weight = load(panels[2] + at) if weighted else splat(1)
+    cdef mask present = positive(weight)
+    if omit:
+        present &= is_number(x) & is_number(y)
+    if weighted or omit:
+        x, y, weight = keep(present, x), keep(present, y), keep(present, weight)
+        add_weight(&sums.weights, weight)
+    cdef vec weighted_x = weight * x if weighted else x
+    add_power(&sums.x, x, weighted_x)
+    if paired:
+        add_power(&sums.y, y, weight * y if weighted else y)
+        sums.xy = muladd(weighted_x, y, sums.xy)
+
+
+cdef inline void sum_rows(const Strip* strip, Py_ssize_t at, Py_ssize_t rows, Py_ssize_t width,
+                          Sums* sums, bint paired, bint weighted, bint omit) noexcept nogil:
+    cdef double* panels[3]
+    cdef Sums even = no_sums(), odd = no_sums()  # two chains hide the latency of each
+    cdef Py_ssize_t i
+    for i in range(3):
+        panels[i] = strip.panels[i] + at
+    for i in range(0, rows - 1, 2):
+        add_row(&even, panels, i * width, paired, weighted, omit)
+        add_row(&odd, panels, (i + 1) * width, paired, weighted, omit)
+    if rows % 2:
+        add_row(&even, panels, (rows - 1) * width, paired, weighted, omit)
+    add_sums(&even, &odd, paired)
+    add_sums(sums, &even, paired)
+
+
+cdef void sum_panel(const Strip* strip, Py_ssize_t at, Py_ssize_t rows, Py_ssize_t width,
+                    Sums* sums) noexcept nogil:
+    """Add up one vector's width of the panels. Constant flags give each case its own loop."""
+    if strip.weighted and strip.paired:
+        sum_rows(strip, at, rows, width, sums, True, True, strip.omit)
+    elif strip.weighted:
+        sum_rows(strip, at, rows, width, sums, False, True, strip.omit)
+    elif strip.omit and strip.paired:
+        sum_rows(strip, at, rows, width, sums, True, False, True)
+    elif strip.omit:
+        sum_rows(strip, at, rows, width, sums, False, False, True)
+    elif strip.paired:
+        sum_rows(strip, at, rows, width, sums, True, False, False)
+    else:
+        sum_rows(strip, at, rows, width, sums, False, False, False)
+
+
+cdef void take_residuals(const Strip* strip, Py_ssize_t at, Py_ssize_t rows, Py_ssize_t width,
+                         Centre x_centre, Centre y_centre, vec slope) noexcept nogil:
+    """Centre raw panels, and leave in place of y its residual, rounded only once."""
+    cdef vec x, y, x_error, y_error
+    cdef Py_ssize_t _
+    for _ in range(rows):
+        x, y = load(strip.panels[0] + at), load(strip.panels[1] + at)
+        x_error = sum_error(x, -x_centre.origin) + (load(strip.panels[3] + at) - x_centre.offset)
+        y_error = sum_error(y, -y_centre.origin) + (load(strip.panels[4] + at) - y_centre.offset)
+        x, y = x - x_centre.origin, y - y_centre.origin
+        store(strip.panels[0] + at, x + x_error)
+        store(strip.panels[1] + at,
+              (y - slope * x) + (y_error - slope * x_error - product_error(slope, x)))
+        at += width
+
+
+cdef void read_strip(Table table, const Strip* strip, Shift shift, Py_ssize_t row,
+                     Py_ssize_t rows, Py_ssize_t first, Py_ssize_t columns, Py_ssize_t width,
+                     double* panel, double* errors) noexcept nogil:
+    """Read series `first` onwards of the strip: one alone if `columns` is 0. Rounding errors go
+    to `errors` if that is given."""
+    cdef Py_ssize_t j, column = strip.column + first
+    cdef Centre centre = column_centre(shift, first)
+    cdef bint rounded = (read_rounded(table, row, rows, column, columns, shift, panel, width)
+                         if columns else
+                         read_rounded_column(table, row, rows, column, &centre, panel))
+    if errors != NULL:
+        memset(errors, 0, round_up(rows * width, LANES) * sizeof(double))
+    if rounded:
+        for j in range(max(columns, 1)):
+            add_rounding(table, row, rows, column + j, shift.scale[first + j],
+                         (panel if errors == NULL else errors) + j, width)
+
+
+cdef void read_panels(Table x, Table y, Table weights, const Strip* strip, Py_ssize_t row,
+                      Py_ssize_t rows, Py_ssize_t first, Py_ssize_t columns,
+                      Py_ssize_t width) noexcept nogil:
+    read_strip(x, strip, strip.x_read, row, rows, first, columns, width, strip.panels[0],
+               strip.panels[3] if strip.exact else NULL)
+    if strip.paired:
+        read_strip(y, strip, strip.y_read, row, rows, first, columns, width, strip.panels[1],
+                   strip.panels[4] if strip.exact else NULL)
+    if strip.weighted:
+        read_strip(weights, strip, strip.none, row, rows, first, columns, width, strip.panels[2],
+                   NULL)
+
+
+cdef void sum_across(Table x, Table y, Table weights, Strip* strip) noexcept nogil:
+    cdef Py_ssize_t width = round_up(strip.columns, LANES), height = SERIES_PANEL // width
+    cdef Py_ssize_t j, rows, done = 0
+    while done < strip.rows:
+        rows = min(height, strip.rows - done)
+        read_panels(x, y, weights, strip, strip.row + done, rows, 0, strip.columns, width)
+        for j from 0 <= j < width by LANES:
+            if strip.exact:
+                take_residuals(strip, j, rows, width, load_centre(strip.x, j, LANES),
+                               load_centre(strip.y, j, LANES), strip.summaries[j // LANES].slope)
+            sum_panel(strip, j, rows, width, &strip.sums[j // LANES])
+        done += rows
+
+
+cdef void sum_along(Table x, Table y, Table weights, Strip* strip, int series) noexcept nogil:
+    cdef Sums lanes = no_sums()
+    cdef Py_ssize_t i, done, rows, padded
+    for done from 0 <= done < strip.rows by SERIES_PANEL // 2:
+        rows = min(<Py_ssize_t>SERIES_PANEL // 2, strip.rows - done)
+        padded = round_up(rows, LANES)
+        read_panels(x, y, weights, strip, strip.row + done, rows, series, 0, 1)
+        if strip.exact:
+            take_residuals(strip, 0, padded // LANES, LANES, column_centre(strip.x, series),
+                           column_centre(strip.y, series),
+                           splat(lane(strip.summaries.slope, series)))
+        for i in range(rows, padded):
+            strip.panels[0][i] = NAN if strip.omit else 0
+            strip.panels[1][i] = strip.panels[2][i] = 0
+        sum_panel(strip, 0, padded // LANES, LANES, &lanes)
+    cdef Weights pooled = pooled_weights(lanes.weights)
+    lanes.x.bits = keep(~equal(lanes.x.bits, zero()), splat(1))
+    lanes.y.bits = keep(~equal(lanes.y.bits, zero()), splat(1))
+    for i in range(sizeof(Sums) // sizeof(vec)):
+        (<double*>strip.sums)[i * LANES + series] = (
+            lane((<vec*>&pooled)[i], 0) if i < 3 else total((<vec*>&lanes)[i]))
+
+
+cdef void sum_strip(Table x, Table y, Table weights, Strip* strip, bint along) noexcept nogil:
+    cdef Py_ssize_t j, vectors = round_up(strip.columns, LANES) // LANES
+    for j in range(vectors):
+        strip.sums[j] = no_sums()
+    if along:
+        for j in range(strip.columns):
+            sum_along(x, y, weights, strip, j)
+    else:
+        sum_across(x, y, weights, strip)
+    if not (strip.weighted or strip.omit):
+        for j in range(vectors):
+            strip.sums[j].weights = unit_weights(strip.rows)
+
+
+cdef void guess_centres(Table x, Table y, Table weights, Strip* strip) noexcept nogil:
+    cdef Py_ssize_t j, width = round_up(strip.columns, LANES)
+    cdef Py_ssize_t rows = min(strip.rows, <Py_ssize_t>PILOT_ROWS, SERIES_PANEL // width)
+    cdef Centre centre = no_centre()
+    cdef const double* weight
+    # Short series are about to be read whole, and their first rows start that stream.
+    cdef Py_ssize_t row = strip.row + ((strip.rows - rows) // 2 if strip.rows > RUN else 0)
+    strip.x_read = strip.y_read = strip.none
+    read_panels(x, y, weights, strip, row, rows, 0, strip.columns, width)
+    for j from 0 <= j < width by LANES:
+        weight = strip.panels[2] + j if strip.weighted else NULL
+        centre.origin = pilot_origin(strip.panels[0] + j, weight, rows, width)
+        store_centre(strip.x, j, centre, LANES)
+        if strip.paired:
+            centre.origin = pilot_origin(strip.panels[1] + j, weight, rows, width)
+        store_centre(strip.y, j, centre, LANES)
+    strip.x_read, strip.y_read = strip.x, strip.y
+
+
+cdef inline bint any_of_first(mask lanes, Py_ssize_t count) noexcept nogil:
+    cdef vec ones = keep(lanes, splat(1))
+    return any_lane(positive(load_first(<const double*>&ones, lanes_left(count))))
+
+
+cdef bint settle(Strip* strip) noexcept nogil:
+    """Turn sums into summaries. Return False, with better centres, if they lost digits."""
+    cdef bint settled = True
+    cdef const Sums* sums
+    cdef Centre x, y
+    cdef mask again
+    cdef Py_ssize_t j
+    for j from 0 <= j < strip.columns by LANES:
+        sums, x, y = &strip.sums[j // LANES], load_centre(strip.x, j, LANES), load_centre(
+            strip.y, j, LANES)
+        summarise(sums, x, y, strip.paired, &strip.summaries[j // LANES])
+        again = recentre(&x, sums.x, sums.weights.total, 0.95)
+        if strip.paired:
+            again |= recentre(&y, sums.y, sums.weights.total, 0.95)
+        if any_of_first(again, strip.columns - j):
+            settled = False
+            store_centre(strip.x, j, x, LANES)
+            store_centre(strip.y, j, y, LANES)
+    return settled
+
+
+cdef void refit_residuals(Table x, Table y, Table weights, Strip* strip,
+                          bint along) noexcept nogil:
+    """Where a fit is so good that its residual sum cancelled, fit the residuals themselves."""
+    cdef Summary* summary
+    cdef Summary refit
+    cdef mask cancelled
+    cdef Py_ssize_t j
+    for j from 0 <= j < strip.columns by LANES:
+        strip.exact |= any_of_first(residual_cancelled(&strip.summaries[j // LANES], 1e-6),
+                                    strip.columns - j)
+    if not strip.exact:
+        return
+    for j from 0 <= j < strip.columns by LANES:
+        store_centre(strip.x, j, strip.summaries[j // LANES].x, LANES)
+        store_centre(strip.y, j, strip.summaries[j // LANES].y, LANES)
+    strip.x_read.origin = strip.x_read.offset = strip.none.origin
+    strip.y_read.origin = strip.y_read.offset = strip.none.origin
+    sum_strip(x, y, weights, strip, along)
+    strip.exact = False
+    for j in range(round_up(strip.columns, LANES) // LANES):
+        summary = &strip.summaries[j]
+        summarise(&strip.sums[j], summary.x, summary.y, True, &refit)
+        cancelled = residual_cancelled(summary, 1e-6)
+        summary.residual = choose(cancelled, refit.residual, summary.residual)
+        summary.slope += keep(cancelled, refit.slope)
+
+
+cdef void summarise_strip(Table x, Table y, Table weights, Strip* strip, bint along,
+                          bint residuals) noexcept nogil:
+    cdef int _
+    guess_centres(x, y, weights, strip)
+    for _ in range(MAX_PASSES):
+        sum_strip(x, y, weights, strip, along)
+        if settle(strip):
+            break
+    if residuals:
+        refit_residuals(x, y, weights, strip, along)
+
+
+cdef Strip new_strip(Arena arena, Py_ssize_t columns, bint paired, bint weighted,
+                     bint omit) except *:
+    cdef Py_ssize_t i, width = round_up(columns, LANES)
+    cdef Py_ssize_t per_series = 8 + (sizeof(Sums) + sizeof(Summary)) // sizeof(vec)
+    cdef double* memory = arena.take(per_series * width + 5 * (SERIES_PANEL + 8))
+    cdef Strip strip
+    strip.paired, strip.weighted, strip.omit, strip.exact = paired, weighted, omit, False
+    strip.x = Shift(memory, memory + width, memory + 2 * width)
+    strip.y = shift_from(strip.x, 3 * width)
+    strip.none = Shift(memory + 6 * width, memory + 7 * width, memory + 7 * width)
+    for i from 0 <= i < width by LANES:
+        store_centre(strip.none, i, no_centre(), LANES)
+    strip.sums = <Sums*>(memory + 8 * width)
+    strip.summaries = <Summary*>(strip.sums + width // LANES)
+    for i in range(5):
+        strip.panels[i] = memory + per_series * width + i * (SERIES_PANEL + 8)
+    return strip
+
+
+def summarise_series(Table x not None, Table y, Table weights, bint omit, Answer answer not None,
+                     Py_ssize_t first, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column,
+                     Py_ssize_t columns):
+    """Answer for some columns of x, or of x and y, over some rows, from position `first`."""
+    cdef bint by_rows = x.by_rows or (y is not None and y.by_rows and y.blocks.chunks.view.strides[
+        y.blocks.chunks.view.ndim - 1] != 0)
+    cdef bint along = columns == 1 or (rows > RUN and not by_rows)
+    # A short contiguous series is read in one piece, beside as many others as fit.
+    cdef Py_ssize_t j, step = (STRIP if by_rows else LANES if rows > RUN else
+                               min(SERIES_PANEL // rows // LANES * LANES, <Py_ssize_t>STRIP))
+    cdef Arena arena = Arena()
+    cdef Strip strip = new_strip(arena, min(step, columns), y is not None, weights is not None,
+                                 omit)
+    cdef bint residuals = strip.paired and answer.statistic >= LINE
+    strip.row, strip.rows, strip.column = row, rows, column
+    with nogil:
+        while strip.column < column + columns:
+            strip.columns = min(step, column + columns - strip.column)
+            summarise_strip(x, y, weights, &strip, along, residuals)
+            for j from 0 <= j < strip.columns by LANES:
+                emit(answer, first + strip.column - column + j, lanes_left(strip.columns - j),
+                     &strip.summaries[j // LANES])
+            strip.column += step

@@ -1,0 +1,135 @@
+# Where the caller's values lie: arrays side by side, each perhaps in several chunks of rows.
+
+cdef enum Kind:
+    FLOAT64, FLOAT32, FLOAT16, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64
+    SPLIT  # a float64 and its rounding error: large integers that have gaps
+
+
+cdef struct Chunk:
+    Py_buffer view  # axis 0 is the rows; the other axes, flattened, are the columns
+    Py_ssize_t row
+    Kind kind
+
+
+cdef struct Block:
+    Chunk* chunks
+    Py_ssize_t chunk_count, column, columns
+    bint by_rows  # whether a row's values lie closer together than a column's
+
+
+cdef struct Patch:
+    # The largest evenly strided rectangle that starts at some row and column.
+    char* data
+    Py_ssize_t rows, columns, row_stride, column_stride
+    Kind kind
+
+
+cdef Kind kind_of(const Py_buffer* view) except *:
+    cdef const char* code = view.format + (view.format[0] in b"@=<")
+    cdef int size_rank = (view.itemsize > 1) + (view.itemsize > 2) + (view.itemsize > 4)
+    if code[0] in b"dfe":
+        return <Kind>(FLOAT64 + 3 - size_rank)
+    if code[0] in b"bhilq":
+        return <Kind>(INT8 + size_rank)
+    if code[0] in b"?BHILQ":
+        return <Kind>(UINT8 + size_rank)
+    if code[0] == b"Z" and code[1] == b"d":
+        return SPLIT
+    raise TypeError(f"the kernels cannot read values of format {view.format.decode()}")
+
+
+@cython.final
+cdef class Table:
+    """Columns of equal length, read where they lie.
+
+    Each of `blocks` is an array, or a list of arrays that follow one another down the rows.
+    """
+    cdef Block* blocks
+    cdef Chunk* chunks
+    cdef Py_ssize_t block_count, chunk_count
+    cdef readonly Py_ssize_t rows, columns
+    cdef readonly bint by_rows
+
+    def __cinit__(self, list blocks, bint writable=False):
+        cdef Py_ssize_t chunks = 0, columns_by_rows = 0
+        for arrays in blocks:
+            chunks += len(<list>arrays) if type(arrays) is list else 1
+        self.blocks = <Block*>malloc(len(blocks) * sizeof(Block) + chunks * sizeof(Chunk))
+        if self.blocks == NULL:
+            raise MemoryError
+        self.chunks = <Chunk*>(self.blocks + len(blocks))
+        for arrays in blocks:
+            columns_by_rows += self.add(arrays if type(arrays) is list else [arrays], writable)
+        self.by_rows = 2 * columns_by_rows > self.columns
+
+    cdef Py_ssize_t add(self, list arrays, bint writable) except -1:
+        """Append a block, and return how many of its columns are read by rows."""
+        cdef Block* block = &self.blocks[self.block_count]
+        cdef Chunk* chunk = &self.chunks[self.chunk_count]
+        cdef Py_ssize_t rows = 0, columns, axis
+        block[0] = Block(chunk, len(arrays), self.columns, 0, False)
+        for array in arrays:
+            PyObject_GetBuffer(array, &chunk.view, PyBUF_RECORDS if writable else PyBUF_RECORDS_RO)
+            self.chunk_count += 1
+            chunk.row, chunk.kind, columns = rows, kind_of(&chunk.view), 1
+            for axis in range(1, chunk.view.ndim):
+                columns *= chunk.view.shape[axis]
+            if chunk.view.ndim == 0 or (rows and columns != block.columns):
+                raise ValueError("the chunks of a block must have the same columns")
+            block.columns = columns
+            rows += chunk.view.shape[0]
+            chunk += 1
+        if self.block_count and rows != self.rows:
+            raise ValueError("the blocks of a table must have the same rows")
+        cdef Py_buffer* view = &block.chunks.view
+        axis = view.ndim - 1
+        block.by_rows = axis > 0 and view.shape[axis] > 1 and (
+            rows == 1 or abs(view.strides[axis]) < abs(view.strides[0]))
+        self.rows = rows
+        self.columns += block.columns
+        self.block_count += 1
+        return block.columns if block.by_rows else 0
+
+    def __dealloc__(self):
+        for i in range(self.chunk_count):
+            PyBuffer_Release(&self.chunks[i].view)
+        free(self.blocks)
+
+
+cdef inline const Block* block_of(Table table, Py_ssize_t column) noexcept nogil:
+    if table.block_count == table.columns:
+        return &table.blocks[column]
+    cdef Py_ssize_t low = 0, high = table.block_count, middle
+    while high - low > 1:
+        middle = (low + high) // 2
+        if table.blocks[middle].column <= column:
+            low = middle
+        else:
+            high = middle
+    return &table.blocks[low]
+
+
+cdef inline Patch patch_at(const Block* block, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    cdef Py_ssize_t low = 0, high = block.chunk_count, middle
+    while high - low > 1:
+        middle = (low + high) // 2
+        if block.chunks[middle].row <= row:
+            low = middle
+        else:
+            high = middle
+    cdef const Chunk* chunk = &block.chunks[low]
+    cdef const Py_ssize_t* shape = chunk.view.shape
+    cdef const Py_ssize_t* strides = chunk.view.strides
+    cdef int axis, last = chunk.view.ndim - 1
+    row -= chunk.row
+    column -= block.column
+    cdef Patch patch = Patch(<char*>chunk.view.buf + row * strides[0], shape[0] - row,
+                             block.columns - column, strides[0], strides[last], chunk.kind)
+    if last > 1:
+        patch.columns = shape[last] - column % shape[last]
+        for axis in range(last, 1, -1):
+            patch.data += column % shape[axis] * strides[axis]
+            column //= shape[axis]
+    if last > 0:
+        patch.data += column * strides[1]
+    return patch

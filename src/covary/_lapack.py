@@ -1,0 +1,162 @@
+"""The BLAS and LAPACK calls. SciPy loads on first use, and one thread calls at a time."""
+
+import os
+import threading
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+
+from ._types import Floats
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# Concurrent calls into OpenBLAS have returned wrong results, and a fork during one hangs.
+_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_lock.acquire,
+        after_in_parent=_lock.release,
+        after_in_child=_lock._at_fork_reinit,  # type: ignore[attr-defined]
+    )
+
+
+def _serial(function: Callable[P, T]) -> Callable[P, T]:
+    @wraps(function)
+    def locked(*args: P.args, **kwargs: P.kwargs) -> T:
+        with _lock:
+            return function(*args, **kwargs)
+
+    return locked
+
+
+@cache
+def _linalg() -> Any:
+    import scipy.linalg
+
+    return scipy.linalg
+
+
+def norms(matrix: Floats, axis: int = 0) -> Floats:
+    """Euclidean norms along an axis, which neither overflow nor underflow."""
+    if matrix.size > 1024:
+        with np.errstate(over="ignore"):
+            squares = np.einsum("...i,...i", *[np.moveaxis(matrix, axis, -1)] * 2)
+        if np.all((squares > 1e-280) & (squares < 1e280)):
+            return np.sqrt(squares)
+    return np.hypot.reduce(matrix, axis, initial=0.0)
+
+
+@_serial
+def matmul(a: Floats, b: Floats) -> Floats:
+    """a @ b. NumPy's BLAS has threads of its own, which would spin against SciPy's."""
+    if a.size * (b.shape[-1] if b.ndim == 2 else 1) < 2**13 or not b.size:
+        return a.dot(b)
+    left, right = np.atleast_2d(a), b.reshape(len(b), -1)
+    flip_left, flip_right = not left.flags.c_contiguous, not right.flags.c_contiguous
+    product = _linalg().blas.dgemm(
+        1.0,
+        right if flip_right else right.T,
+        left if flip_left else left.T,
+        trans_a=flip_right,
+        trans_b=flip_left,
+    )
+    return product.T.reshape(a.shape[:-1] + b.shape[1:])
+
+
+@_serial
+def add_gram(gram: Floats, rows: Floats) -> Floats:
+    """Add rows @ rows.T to the upper triangle of a Fortran-ordered matrix."""
+    flip = rows.flags.c_contiguous
+    return _linalg().blas.dsyrk(
+        1.0, rows.T if flip else rows, beta=1.0, c=gram, trans=flip, overwrite_c=True
+    )
+
+
+@_serial
+def cholesky(matrix: Floats) -> Floats | None:
+    """The upper factor, or None if the matrix is not positive definite."""
+    root, failed = _linalg().lapack.dpotrf(matrix)
+    return None if failed else root
+
+
+@_serial
+def pivoted_cholesky(matrix: Floats) -> tuple[Floats, Any]:
+    """The upper factor of a semidefinite matrix, with the order of its columns."""
+    root, order, rank, _ = _linalg().lapack.dpstrf(matrix, tol=0.0)
+    root[rank:] = 0
+    return np.triu(root), order - 1
+
+
+@_serial
+def invert_triangle(upper: Floats) -> Floats | None:
+    inverse, singular = _linalg().lapack.dtrtri(upper)
+    return None if singular else inverse
+
+
+@_serial
+def solve(matrix: Floats, right: Floats) -> Floats:
+    return _linalg().lapack.dgesv(matrix, right)[2]
+
+
+@cache
+def _upper_mask(size: int) -> Floats:
+    return np.tri(size).T
+
+
+@_serial
+def triangle(rows: Floats) -> Floats:
+    """R of the QR factorisation of at least as many rows as columns, which it may overwrite."""
+    size = rows.shape[1]
+    packed = _linalg().lapack.dgeqrf(rows, 32 * size, True)[0][:size]
+    return packed * _upper_mask(size) if size <= 64 else np.triu(packed)
+
+
+@_serial
+def extend_triangle(upper: Floats, rows: Floats, triangular_rows: int = 0) -> Floats:
+    """R of `upper` stacked on `rows`, the last `triangular_rows` of which are upper triangular."""
+    return _linalg().lapack.dtpqrt(triangular_rows, min(len(upper), 16), upper, rows)[0]
+
+
+@_serial
+def qr(matrix: Floats, *, pivoting: bool = False) -> Any:
+    return _linalg().qr(matrix, mode="economic", pivoting=pivoting, check_finite=False)
+
+
+@_serial
+def svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
+    """The thin SVD, by divide and conquer or, if that fails to converge, by QR iteration."""
+    if matrix.shape[0] < matrix.shape[1]:  # LAPACK is faster on the tall transpose
+        right, values, left = svd(matrix.T)
+        return left.T, values, right.T
+    lapack = _linalg().lapack
+    for driver, workspace in (
+        (lapack.dgesdd, lapack.dgesdd_lwork),
+        (lapack.dgesvd, lapack.dgesvd_lwork),
+    ):
+        size = int(workspace(*matrix.shape, full_matrices=False)[0])
+        left, values, right, failed = driver(matrix, full_matrices=False, lwork=size)
+        if not failed:
+            return left, values, right
+    raise np.linalg.LinAlgError("neither of LAPACK's SVD drivers converged")
+
+
+@_serial
+def top_eigenpairs(matrix: Floats, count: int | None = None) -> tuple[Floats, Floats]:
+    """The largest eigenvalues, descending, and their vectors as rows, from an upper triangle."""
+    size = len(matrix)
+    lapack = _linalg().lapack
+    found = failed = 0
+    if count is not None and 6 * count < size:
+        values, vectors, found, _, failed = lapack.dsyevr(
+            matrix, range="I", il=size - count + 1, iu=size, lwork=64 * size
+        )
+    if failed or found != count:
+        values, vectors, failed = lapack.dsyevd(matrix)
+        found = size
+    if failed:
+        _, values, vectors = svd(np.triu(matrix) + np.triu(matrix, 1).T)
+        return values[:count], vectors[:count]
+    return np.maximum(values[:found][::-1][:count], 0), vectors.T[:found][::-1][:count]

@@ -1,0 +1,123 @@
+"""The straight line through each pair of series."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from ._inference import two_sided_pvalues
+from ._input import as_data, check_choice, lazy_adapter
+from ._series import Series
+from ._types import Floats, NanPolicy, Result, Values
+
+METHODS = ("ols", "orthogonal")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Line(Result):
+    """A fitted line, or an array of them. An undefined line is NaN in every field but `n`.
+
+    Attributes
+    ----------
+    slope, intercept : float or ndarray
+    r : float or ndarray
+        The correlation of x and y.
+    n : int or ndarray
+        The number of points used.
+    mse : float or ndarray
+        The mean squared residual: vertical, or perpendicular for an orthogonal fit.
+    slope_stderr, intercept_stderr : float or ndarray
+        NaN for two points.
+    pvalue : float or ndarray
+        Of the two-sided t test that the slope is zero.
+
+    Examples
+    --------
+    >>> line = covary.fit_line([0, 1, 2, 3], [1, 3, 4, 8])
+    >>> round(line.slope, 2), line.n, round(line.pvalue, 3)
+    (2.2, 4, 0.035)
+    """
+
+    _fields: Any  # in the kernels' order
+
+    slope = property(lambda self: self._fields[0])
+    intercept = property(lambda self: self._fields[1])
+    r = property(lambda self: self._fields[2])
+    mse = property(lambda self: self._fields[4])
+    slope_stderr = property(lambda self: self._fields[5])
+    intercept_stderr = property(lambda self: self._fields[6])
+
+    @cached_property
+    def n(self) -> Any:
+        count = self._fields[3]
+        return int(count) if isinstance(count, float) else count.astype(np.int64)
+
+    @cached_property
+    def pvalue(self) -> Any:
+        return two_sided_pvalues(self.slope, self.slope_stderr, self._fields[3] - 2)
+
+    def predict(self, x: Values) -> Any:
+        """The line's value at `x`, which broadcasts against an array of lines.
+
+        Examples
+        --------
+        >>> covary.fit_line([0, 1, 2], [1, 3, 5]).predict([10, 20])
+        array([21., 41.])
+        """
+        if lazy_adapter(x):
+            return x * self.slope + self.intercept
+        values = np.multiply(as_data(x, "x").array().real, self.slope, dtype=np.float64)
+        values += self.intercept
+        return values if values.ndim else float(values)
+
+    def __repr__(self) -> str:
+        return self._describe("slope", "intercept", "r", "n")
+
+
+def line_from(fields: Floats) -> Line:
+    """One line, with plain floats, from a column of fields."""
+    return Line(tuple(fields.ravel().tolist()))
+
+
+def fit_line(
+    x: Values,
+    y: Values,
+    *,
+    method: Literal["ols", "orthogonal"] = "ols",
+    axis: int | None = 0,
+    weights: Values = None,
+    nan_policy: NanPolicy = "propagate",
+) -> Line:
+    """Fit y = slope * x + intercept to each pair of series.
+
+    Parameters
+    ----------
+    x, y : array_like
+        The axes other than `axis` broadcast, and a 1-D argument lies along `axis`. So
+        ``fit_line(t, cube)`` is a trend per pixel. A constant `x` gives NaN.
+    method : {"ols", "orthogonal"}
+        Minimise vertical distances, or perpendicular ones (total least squares).
+    axis, weights, nan_policy
+        As for `mean`. "omit" drops the points of a pair at which either value is missing.
+
+    Returns
+    -------
+    Line
+
+    Examples
+    --------
+    >>> covary.fit_line([0, 1, 2], [1, 3, 5])
+    Line(slope=2, intercept=1, r=1, n=3)
+    """
+    if method not in METHODS:
+        check_choice("method", method, METHODS)
+    if y is None:
+        raise TypeError("y must hold real numbers, not None")
+    if lazy := lazy_adapter(x, y, weights):
+        return lazy.fit_line(x, y, method, axis, weights, nan_policy)
+    series = Series(x, y, weights, axis)
+    fields = series.answer(method, nan_policy, pool=axis is None)
+    if axis is None or len(series.shape) == 1:
+        return line_from(fields)
+    return Line(series.shaped(fields))

@@ -1,0 +1,97 @@
+"""Whole rows of X and y with their weights: what matrices and models are computed from."""
+
+from typing import Any
+
+import numpy as np
+
+from . import _kernels
+from ._gaps import NAN_POLICIES, complete_rows, refuse_nonfinite
+from ._input import Data, as_matrix, as_weights, check_choice, check_same_rows
+from ._series import summarise
+from ._types import Floats, Values
+
+
+class Rows:
+    """The table [X y]. `unit` is what the weights have been divided by."""
+
+    __slots__ = ("X", "nan_policy", "omit", "table", "unit", "weight_table", "weights", "y")
+
+    def __init__(
+        self, X: Data, y: Data | None, weights: Any, nan_policy: str, unit: float = 1.0
+    ) -> None:
+        self.X, self.y, self.weights, self.unit = X, y, weights, unit
+        self.nan_policy, self.omit = nan_policy, nan_policy == "omit"
+        self.table = _kernels.Table(X.blocks if y is None else X.blocks + y.blocks)
+        self.weight_table = None if weights is None else _kernels.Table([weights])
+
+    @classmethod
+    def read(
+        cls,
+        X: Values,
+        y: Values = None,
+        weights: Values = None,
+        nan_policy: str = "raise",
+        *,
+        argument: str = "X",
+        allow_empty: bool = False,
+    ) -> "Rows":
+        if nan_policy not in NAN_POLICIES:
+            check_choice("nan_policy", nan_policy, NAN_POLICIES)
+        data = as_matrix(X, argument, allow_empty=allow_empty)
+        targets = None if y is None else as_matrix(y, "y", allow_empty=allow_empty)
+        if targets is not None:
+            check_same_rows(data, targets)
+        if weights is None:
+            return cls(data, targets, None, nan_policy)
+        checked, unit = as_weights(weights)
+        if len(checked.shape) != 1:
+            raise ValueError(f"weights must have one entry per row, not shape {checked.shape}")
+        check_same_rows(data, checked)
+        if targets is not None:
+            check_same_rows(targets, checked)
+        return cls(data, targets, checked.blocks[0], nan_policy, unit)
+
+    def with_columns(self, X: Data, y: Data | None = None) -> "Rows":
+        return Rows(X, y, self.weights, self.nan_policy, self.unit)
+
+    def without_gaps(self) -> "Rows":
+        """The same rows, with no weight on those that "omit" leaves out."""
+        if not self.omit:
+            return self
+        complete = complete_rows(self.table)
+        weights = complete if self.weights is None else self.weights * complete
+        return Rows(self.X, self.y, self.weights if complete.all() else weights, "raise", self.unit)
+
+    def refuse_nonfinite(self) -> None:
+        """Raise for the first infinity, or for the first NaN unless the policy allows it."""
+        rows = self.without_gaps()
+        for data in filter(None, (self.X, self.y)):
+            refuse_nonfinite(data, rows.weights, nan=self.nan_policy == "raise", infinity=True)
+
+    def rounding(self) -> Floats:
+        return np.array(self.X.rounding() + (self.y.rounding() if self.y else []))
+
+    def column_summaries(self) -> Floats:
+        """The summary of each column alone."""
+        table, weights = self.table, None
+        if self.weights is not None:
+            shape = (table.rows, table.columns)
+            weights = _kernels.Table([np.broadcast_to(self.weights[:, None], shape)])
+        return summarise(table, None, weights, self.omit, "summary")
+
+    def centred(
+        self, shift: Floats, factors: Floats, columns: range | None = None, order: Any = "F"
+    ) -> Floats:
+        """A copy of the rows that have weight: centred, and times the weight's root."""
+        table = self.table
+        copy = np.empty((table.rows, len(columns) if columns else table.columns), order=order)
+        out = _kernels.Table([copy], True)
+        _kernels.center_rows(
+            table, shift, factors, out, 0, table.rows, columns[0] if columns else 0
+        )
+        if self.weights is None:
+            return copy
+        # Householder QR is stable under uneven weights only if the heavy rows come first.
+        weights = self.weights.astype(np.float64)
+        kept = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
+        return copy[kept] * np.sqrt(weights[kept, None])

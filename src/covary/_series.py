@@ -1,0 +1,238 @@
+"""Series along an axis, alone or in pairs: lining them up, and summarising each."""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from . import _kernels
+from ._gaps import NAN_POLICIES, refuse_nonfinite
+from ._input import Data, as_data, as_weights, check_aligned, check_choice, check_same_rows
+from ._parallel import TASK_VALUES, fold_ranges, rows_per_task
+from ._types import Floats, Values
+
+# The rows of an array of summaries, as laid out in formulas.pxd.
+COUNT, WEIGHT, DIVISOR, X_MEAN, XX = 0, 1, 2, slice(3, 6), 6
+Y_MEAN, SLOPE, RESIDUAL = slice(7, 10), 10, 11
+
+_LONG = 8192  # rows past which a series is cut into tasks
+
+
+class Series:
+    """x, or x and y, and their weights, broadcast to one shape with the rows first."""
+
+    __slots__ = ("inputs", "labels", "reversed", "shape", "unit", "weights", "x", "y")
+
+    def __init__(self, x: Values, y: Values, weights: Values, axis: int | None = 0) -> None:
+        first = as_data(x, "x")
+        self.inputs = inputs = [first] if y is None else [first, as_data(y, "y")]
+        self.unit, self.reversed = 1.0, False
+        if weights is not None:
+            checked, self.unit = as_weights(weights)
+            inputs.append(checked)
+        self.labels = first.names if first.index is not None else None
+        shape = first.shape
+        if axis != 0 or len(shape) > 2 or not shape or inputs[-1].shape != shape or y is not None:
+            shape = self._line_up(axis)
+        elif weights is not None:
+            check_aligned(first, inputs[-1])
+        if 0 in shape:
+            raise ValueError(f"x is empty: its shape is {first.shape}")
+        self.shape = shape
+        self.x = _kernels.Table(inputs[0].blocks)
+        self.y = None if y is None else _kernels.Table(inputs[1].blocks)
+        self.weights = None if weights is None else _kernels.Table(inputs[-1].blocks)
+
+    def _line_up(self, axis: int | None) -> tuple[int, ...]:
+        inputs = self.inputs
+        first = inputs[0]
+        if axis == 0 and len(first.shape) == 1 and all(d.shape == first.shape for d in inputs):
+            for data in inputs[1:]:
+                check_aligned(first, data)
+            return first.shape
+        ndim = max(len(data.shape) for data in inputs if data.argument != "weights")
+        for data in inputs:
+            if not data.shape or len(data.shape) > ndim:
+                raise ValueError(f"{data.argument} cannot have shape {data.shape}: pass a series")
+        if axis is None:
+            if any(data.shape != first.shape for data in inputs):
+                shapes = " and ".join(f"{data.argument} {data.shape}" for data in inputs)
+                raise ValueError(f"axis=None needs equal shapes, not {shapes}")
+            axis = int(np.argmax(first.shape))
+        if not -ndim <= operator.index(axis) < ndim:
+            raise ValueError(f"axis {axis} is out of range for {ndim} dimensions")
+        axis %= ndim
+        frames = [data for data in inputs if data.index is not None and len(data.shape) == 2]
+        for frame in frames[1:]:
+            check_aligned(frames[0], frame)
+            if frame.labels() != frames[0].labels():
+                raise ValueError(
+                    f"{frames[0].argument} and {frame.argument} have different columns"
+                )
+        self.labels = (frames[0].index if axis else frames[0].names) if frames else None
+        inputs[:] = [_rows_first(data, axis, ndim) for data in inputs]
+        for earlier, data in zip(inputs[:1] * 2 + inputs[1:], inputs[1:] + inputs[2:]):
+            check_same_rows(earlier, data)
+        try:
+            shape = np.broadcast_shapes(*(_padded(data.shape, ndim) for data in inputs))
+        except ValueError:
+            shapes = " and ".join(f"{data.argument} {data.shape[1:]}" for data in inputs)
+            raise ValueError(f"the series do not broadcast: {shapes}") from None
+        inputs[:] = [_broadcast(data, shape) for data in inputs]
+        if ndim > 2:
+            # The kernels walk the last axis fastest.
+            strides = [np.abs(data.blocks[0].strides[1:]) for data in inputs]
+            order = max(strides, key=np.count_nonzero)
+            if self_reversed := bool(order[0] < order[-1]):
+                flip = (0, *range(ndim - 1, 0, -1))
+                inputs[:] = [_with_array(data, data.blocks[0].transpose(flip)) for data in inputs]
+            self.reversed = self_reversed
+        return shape
+
+    def answer(self, statistic: str, nan_policy: str, ddof: float = 1, pool: bool = False) -> Any:
+        """The statistic's fields, each flat. With `pool`, of all the series as one."""
+        if nan_policy not in NAN_POLICIES:
+            check_choice("nan_policy", nan_policy, NAN_POLICIES)
+        omit = nan_policy == "omit"
+        if pool:
+            summaries = pooled(summarise(self.x, self.y, self.weights, omit, "summary"))
+            values = evaluate(summaries, statistic, ddof)
+        else:
+            values = summarise(self.x, self.y, self.weights, omit, statistic, ddof)
+        if nan_policy == "raise" and np.isnan(values).any():
+            self.refuse_gaps()
+        return values
+
+    def refuse_gaps(self) -> None:
+        weights = None if self.weights is None else self.inputs[-1].array()
+        for data in self.inputs[: 1 if self.y is None else 2]:
+            refuse_nonfinite(data, weights, nan=True, infinity=False)
+
+    def shaped(self, values: Floats) -> Floats:
+        """Values with one entry per series in the last axis, in the shape of the series."""
+        lead, shape = values.shape[:-1], self.shape[1:]
+        if not self.reversed:
+            return values.reshape(lead + shape)
+        axes = (*range(len(lead)), *range(-1, -len(shape) - 1, -1))
+        return values.reshape(lead + shape[::-1]).transpose(axes)
+
+
+def _with_array(data: Data, array: Any, names: Any = None, index: Any = None) -> Data:
+    return Data(data.argument, [array], array.shape, names, index)
+
+
+def _padded(shape: tuple[int, ...], ndim: int) -> tuple[int, ...]:
+    return shape + (1,) * (ndim - len(shape))
+
+
+def _rows_first(data: Data, axis: int, ndim: int) -> Data:
+    if len(data.shape) == 1 or (axis == 0 and len(data.shape) == ndim):
+        return data
+    array = data.array()[(None,) * (ndim - len(data.shape))]
+    order = (axis, *range(axis), *range(axis + 1, ndim))
+    return _with_array(data, array.transpose(order))
+
+
+def _broadcast(data: Data, shape: tuple[int, ...]) -> Data:
+    if data.shape == shape:
+        return data
+    array = data.array().reshape(_padded(data.shape, len(shape)))
+    return _with_array(data, np.broadcast_to(array, shape), None, data.index)
+
+
+def summarise(
+    x: "_kernels.Table",
+    y: "_kernels.Table | None",
+    weights: "_kernels.Table | None",
+    omit: bool,
+    statistic: str,
+    ddof: float = 1,
+) -> Floats:
+    """A statistic of each column of x, or each pair of columns, with one row per field."""
+    rows, columns = x.rows, x.columns
+    answer = _kernels.Answer(statistic, columns, ddof)
+    if rows * columns <= TASK_VALUES // 4 and (rows <= _LONG or columns < 8):
+        _kernels.summarise_series(x, y, weights, omit, answer, 0, 0, rows, 0, columns)
+        return answer.values
+    cost = 1 + (y is not None) + (weights is not None)
+
+    def whole_series(start: int, stop: int) -> None:
+        _kernels.summarise_series(x, y, weights, omit, answer, start, 0, rows, start, stop - start)
+
+    def long_series(column: int, width: int) -> None:
+        def part(start: int, stop: int) -> Floats:
+            summary = _kernels.Answer("summary", width)
+            _kernels.summarise_series(
+                x, y, weights, omit, summary, 0, start, stop - start, column, width
+            )
+            return summary.values
+
+        # The cap bounds the terms of any one running sum, and so its rounding error.
+        step = min(max(rows_per_task(rows, cost * width), _LONG // 2), 4 * TASK_VALUES // width)
+        summaries = fold_ranges(part, rows, step, _kernels.merge_summaries)
+        answer.evaluate(summaries, column)
+        if y is not None and statistic not in ("cov", "corr") and rows > step:
+            # Merging leaves the rounding of each part's slope in the residual of a perfect fit.
+            exact = (
+                summaries[RESIDUAL] < 1e-24 * summaries[SLOPE] * summaries[XX] * summaries[SLOPE]
+            )
+            for j in np.flatnonzero(exact & (summaries[RESIDUAL] > 0)).tolist():
+                whole_series(column + j, column + j + 1)
+
+    if rows <= _LONG:
+        fold_ranges(whole_series, columns, max(rows_per_task(columns, cost * (rows + 8)), 64))
+    else:
+        for column in range(0, columns, 1024):
+            long_series(column, min(1024, columns - column))
+    return answer.values
+
+
+def evaluate(summaries: Floats, statistic: str, ddof: float = 1) -> Floats:
+    return _kernels.Answer(statistic, summaries.shape[1], ddof).evaluate(summaries)
+
+
+def pooled(summaries: Floats) -> Floats:
+    """Merge all the summaries of an array into one, pairwise."""
+    while (count := summaries.shape[1]) > 1:
+        half = count // 2
+        merged = _kernels.merge_summaries(
+            summaries[:, :half].copy(), summaries[:, half : 2 * half].copy()
+        )
+        summaries = np.hstack([merged, summaries[:, 2 * half :]])
+    return summaries
+
+
+def in_true_units(summaries: Floats, unit: float) -> Floats:
+    """Undo the scaling of extreme weights, so that summaries of different calls can merge."""
+    if not math.isclose(unit, 1):
+        summaries[[WEIGHT, DIVISOR, XX, RESIDUAL]] *= unit
+    return summaries
+
+
+def summaries_of(
+    n: int,
+    weight: float,
+    divisor: float,
+    origin: Floats,
+    offset: Floats,
+    sizes: Floats,
+    along: float | None = None,
+) -> Floats:
+    """The summaries of columns with these means and centred norms. With `along`, the summary of
+    one pair instead: y has that much along x, and sizes[1] across it."""
+    extent = np.maximum(np.abs(origin), np.abs(sizes) / math.sqrt(weight))
+    extent[-1] = max(extent[-1], abs(along or 0) / math.sqrt(weight))
+    scale = np.ldexp(1.0, np.minimum(-np.frexp(extent)[1], 1000))
+    centres = np.array([np.ones(len(scale)), origin, offset]) * scale
+    roots = sizes * scale / math.sqrt(weight) + (origin - origin)
+    # Weights are relative, so these are given a total of 1, which keeps every square in range.
+    summaries = np.zeros((RESIDUAL + 1, len(origin)))
+    summaries[:3] = [[n], [1], [divisor / weight]]
+    summaries[X_MEAN], summaries[XX] = centres, roots**2
+    if along is None:
+        return summaries
+    pair = summaries[:, :1].copy()
+    pair[Y_MEAN, 0], pair[RESIDUAL] = centres[:, 1], roots[1] ** 2
+    pair[SLOPE] = along and along * scale[1] / math.sqrt(weight) / roots[0]
+    return pair

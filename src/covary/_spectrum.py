@@ -1,0 +1,183 @@
+"""The routes from rows to principal axes, and the choice among them."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from . import _kernels, _krylov, _lapack
+from ._comoments import Comoments, check_memory, comoments
+from ._factor import SMALL, Factor, factor
+from ._lapack import matmul, norms
+from ._rows import Rows
+from ._solve import NULL
+from ._types import Floats
+from ._wide import Columns, is_wide
+
+TOLERANCE = 1e-9  # of a variance, so half of what a standard deviation is allowed
+
+# An eigenvalue of a Gram matrix keeps the promised digits down to this fraction of the largest.
+_RESOLVED = 1e-6
+_RESOLVED_IN_FLOAT32 = 1e-4
+
+Choice = int | float | str | None
+
+
+class Spectrum(NamedTuple):
+    """The leading singular values and axes of the centred, and perhaps scaled, rows."""
+
+    factor: Factor  # for the counts and means; it may have no root
+    sizes: Floats  # the norms of the centred columns, before scaling
+    values: Floats
+    axes: Floats
+    null: float = NULL  # the fraction of the largest value that this route cannot tell from 0
+
+
+def column_factors(summary: Factor, sizes: Floats, scale: bool) -> Floats:
+    """What each centred column is multiplied by. A constant one is left as it is."""
+    if not scale or summary.n < 2:
+        return np.ones(len(sizes))
+    return np.divide(math.sqrt(summary.divisor), sizes, np.ones(len(sizes)), where=sizes > 0)
+
+
+def choose_count(choice: Choice, values: Floats, limit: int) -> int:
+    """How many components to keep, given all the singular values and min(n, p)."""
+    if choice is None or isinstance(choice, int):
+        if choice is not None and choice > limit:
+            raise ValueError(f"n_components={choice} exceeds min(rows, columns) = {limit}")
+        return choice or limit
+    if not values[0] > 0:
+        return 1
+    variances = np.zeros(limit)
+    variances[: len(values)] = (values[:limit] / values[0]) ** 2
+    if isinstance(choice, str):
+        return int(np.argmax(np.linspace(variances[0], variances[-1], limit) - variances)) + 1
+    reached = np.cumsum(variances) / variances.sum()
+    return min(int(np.searchsorted(reached, choice - 1e-14)) + 1, limit)
+
+
+def of_factor(summary: Factor, scale: bool) -> Spectrum:
+    """LAPACK's SVD of the factor, which has the singular values and axes of the rows."""
+    root, sizes = summary.root, norms(summary.root)
+    limit = min(summary.n, len(sizes))
+    if not summary.n or not _kernels.all_finite(summary.origin):
+        return Spectrum(
+            summary, sizes, np.full(limit, np.nan), np.full((limit, len(sizes)), np.nan)
+        )
+    if len(root) < limit:
+        root = np.vstack([root, np.zeros((limit - len(root), len(sizes)))])
+    _, values, axes = _lapack.svd(root * column_factors(summary, sizes, scale) if scale else root)
+    return Spectrum(summary, sizes, values[:limit], axes[:limit])
+
+
+def by_svd(rows: Rows, scale: bool) -> Spectrum:
+    """LAPACK's SVD of a centred copy of the rows."""
+    columns = Columns(rows)
+    if not _kernels.all_finite(columns.sizes) or not columns.factor.n:
+        return of_factor(factor(rows, TOLERANCE), scale)
+    check_memory(2 * rows.table.rows, columns.p, "the SVD of the centred data")
+    factors = column_factors(columns.factor, columns.sizes, scale) / columns.shift[0]
+    _, values, axes = _lapack.svd(columns.rows.centred(columns.shift, factors * rows.unit**0.5))
+    return Spectrum(columns.factor, columns.sizes, values, axes)
+
+
+def by_covariance(rows: Rows, scale: bool) -> Spectrum:
+    """LAPACK's SVD of the covariance matrix, which loses the small components."""
+    known = comoments(rows)
+    if not (prepared := _scaled_comoments(rows, known, scale)):
+        return of_factor(factor(rows, TOLERANCE, known), scale)
+    summary, sizes, matrix = prepared
+    _, values, axes = _lapack.svd(matrix)
+    return Spectrum(summary, sizes, np.sqrt(values), axes, 3e-8 * len(sizes) ** 0.25)
+
+
+def by_fastest_route(rows: Rows, choice: Choice, scale: bool) -> Spectrum:
+    """Each shortcut checks its own accuracy, and leaves the rest to the SVD of the factor."""
+    n, p = rows.table.rows, rows.table.columns
+    if n * p <= SMALL or (p < 32 and n > p):
+        return of_factor(factor(rows, TOLERANCE), scale)
+    single = rows.X.output_type() is np.float32
+    few = isinstance(choice, int) and _krylov.affordable_passes(n, p, choice) >= 5
+    columns = Columns(rows) if few or is_wide(rows) else None
+    found = known = None
+    if few and columns and columns.ordinary:
+        assert isinstance(choice, int)
+        factors = column_factors(columns.factor, columns.sizes, scale)
+        if pairs := _krylov.top_axes(columns, factors, choice, 1e-6 if single else TOLERANCE):
+            return Spectrum(columns.factor, columns.sizes, np.sqrt(pairs[0]), pairs[1])
+    if columns and is_wide(rows):
+        found = _by_row_products(columns, choice, scale) if columns.ordinary else None
+    else:
+        if single and p >= 64 and n >= 4096:
+            rough = comoments(rows, single=True)
+            found = _by_eigenpairs(rows, rough, choice, scale, _RESOLVED_IN_FLOAT32)
+        if not found:
+            known = comoments(rows)
+            found = _by_eigenpairs(rows, known, choice, scale, 1e-10 if single else _RESOLVED)
+    return found or of_factor(factor(rows, TOLERANCE, known), scale)
+
+
+def _scaled_comoments(
+    rows: Rows, known: Comoments, scale: bool
+) -> tuple[Factor, Floats, Floats] | None:
+    if known.n < 2 or rows.unit != 1 or np.any(known.mean[0] != 1):
+        return None
+    sizes = np.sqrt(np.maximum(known.matrix.diagonal(), 0))
+    if not _kernels.all_finite(sizes):
+        return None
+    summary = Factor(*known[:3], *known.mean[1:], np.zeros((0, len(sizes))), rows.rounding())
+    factors = column_factors(summary, sizes, scale)
+    return summary, sizes, known.matrix * factors * factors[:, None] if scale else known.matrix
+
+
+def _by_eigenpairs(
+    rows: Rows, known: Comoments, choice: Choice, scale: bool, resolved: float
+) -> Spectrum | None:
+    if not (prepared := _scaled_comoments(rows, known, scale)):
+        return None
+    summary, sizes, matrix = prepared
+    deviations = sizes[sizes > 0] / math.sqrt(known.weight)
+    if resolved == _RESOLVED_IN_FLOAT32 and not _fit_float32(rows, known, sizes, deviations):
+        return None
+    limit = min(known.n, len(sizes))
+    wanted = choice if isinstance(choice, int) else limit
+    # The diagonal brackets the eigenvalues, and can show at no cost that they are too far apart.
+    if choice is None and matrix.diagonal().min() < resolved * matrix.diagonal().max():
+        return None
+    values, axes = _lapack.top_eigenpairs(matrix.T, wanted)
+    count = choose_count(choice, np.sqrt(values), limit)
+    if not values[count - 1] > resolved * values[0]:
+        return None
+    return Spectrum(summary, sizes, np.sqrt(values), axes)
+
+
+def _fit_float32(rows: Rows, known: Comoments, sizes: Floats, deviations: Floats) -> bool:
+    """Whether float32 products stayed in range. A column that underflowed looks constant."""
+    tiny = np.abs(known.mean[1, sizes == 0])
+    typical = known.weight / known.n
+    return bool(np.all(deviations * typical**0.5 > 1e-12) and np.all((tiny == 0) | (tiny > 1e-12)))
+
+
+def _by_row_products(columns: Columns, choice: Choice, scale: bool) -> Spectrum | None:
+    n = columns.factor.n
+    factors = column_factors(columns.factor, columns.sizes, scale)
+    wanted = choice if isinstance(choice, int) else n
+    values, shares = _lapack.top_eigenpairs(columns.gram(factors), wanted)
+    values[n - 1 :] = 0  # centring takes one dimension
+    count = choose_count(choice, np.sqrt(values), n)
+    real = min(count, n - 1)
+    if not values[real - 1] > _RESOLVED * values[0]:
+        return None
+    axes = columns.combine_rows(shares[:real] / np.sqrt(values[:real, None]), factors)
+    if count > real:
+        axes = np.vstack([axes, _normal_to(axes)])
+    return Spectrum(columns.factor, columns.sizes, np.sqrt(values), axes)
+
+
+def _normal_to(axes: Floats) -> Floats:
+    """A unit vector at right angles to orthonormal rows."""
+    vector = np.zeros(axes.shape[1])
+    vector[np.argmin(norms(axes))] = 1
+    for _ in range(2):
+        vector -= matmul(matmul(axes, vector), axes)
+    return vector / norms(vector)

@@ -1,0 +1,40 @@
+"""Names for annotations, and the base of every result."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    Floats = NDArray[np.float64]
+else:
+    Floats = np.ndarray
+
+# Arrays, lists, and pandas, polars, PyArrow or Dask tables and columns.
+Values = Any
+NanPolicy = Literal["propagate", "omit", "raise"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """A read-only record. Its arrays are read-only too."""
+
+    def __post_init__(self) -> None:
+        for value in self.__dict__.values():
+            if type(value) is np.ndarray:
+                value.setflags(False)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self.__post_init__()
+
+    def _describe(self, *fields: str) -> str:
+        with np.printoptions(precision=6, threshold=12, linewidth=10**6):
+            shown = (f"{name}={_brief(getattr(self, name))}" for name in fields)
+            return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def _brief(value: Any) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else str(value).replace("\n", "")
