@@ -14,28 +14,37 @@ c_args = cc.get_supported_arguments(
   clang_cl + '-ffp-contract=off', clang_cl + '-fno-math-errno', clang_cl + '-fno-strict-aliasing',
 )
 c_args += '-DCOVARY_VERSION="@0@"'.format(meson.project_version())
-vectors = cc.get_id() != 'msvc' and not get_option('one_lane')
 if cc.get_id() != 'msvc'
   # Tiles and merges stay in registers only if they are inlined with their constant arguments.
   c_args += '-DCYTHON_INLINE=inline __attribute__((always_inline))'
 endif
+
+vectors = not get_option('one_lane') and cc.compiles(
+  '''typedef float pair __attribute__((vector_size(8)));
+  pair same(pair v) { return __builtin_convertvector(v, pair); }''',
+  name: 'vector extensions',
+)
 if not vectors
   c_args += '-DCOVARY_ONE_LANE'
 endif
 
+# MinGW's GCC spills AVX registers to stack slots that it has not aligned.
+mingw = host_machine.system() == 'windows' and cc.get_id() == 'gcc'
 levels = {'baseline': []}
-if vectors and host_machine.cpu_family() == 'x86_64'
-  levels += {
-    'avx2': [clang_cl + '-march=x86-64-v3'],
-    'avx512': [clang_cl + '-march=x86-64-v4', clang_cl + '-mprefer-vector-width=512'],
-  }
+if vectors and host_machine.cpu_family() == 'x86_64' and not mingw
+  # The features that cpu.h looks for: x86-64-v3 and v4, names that GCC before 11 lacks.
+  avx2 = ['-mavx2', '-mfma', '-mf16c', '-mbmi', '-mbmi2', '-mlzcnt', '-mmovbe']
+  avx512 = avx2 + ['-mavx512f', '-mavx512dq', '-mavx512cd', '-mavx512bw', '-mavx512vl']
+  levels += {'avx2': avx2, 'avx512': avx512 + [clang_cl + '-mprefer-vector-width=512']}
 endif
 
-# Free-threaded Python has no limited API.
-limited_api = py.get_variable('Py_GIL_DISABLED', 0) == 1 ? '' : '3.11'
+if py.get_variable('Py_GIL_DISABLED', 0) == 1 and get_option('python.allow_limited_api')
+  error('Free-threaded Python takes no abi3 module.',
+        'Give pip the option -Csetup-args=-Dpython.allow_limited_api=false')
+endif
 shared = {
   'dependencies': cc.find_library('m', required: false),
-  'limited_api': limited_api,
+  'limited_api': '3.11',
   'subdir': 'covary/_kernels',
   'install': true,
 }
