@@ -20,6 +20,13 @@ def chunks_of(block: Block) -> list[Any]:
     return block if type(block) is list else [block]
 
 
+def is_lazy(values: Any) -> bool:
+    """Whether this is a Dask collection, or wraps one as xarray can."""
+    return hasattr(type(values), "__dask_graph__") and (
+        "dask" in sys.modules and sys.modules["dask"].is_dask_collection(values)
+    )
+
+
 def refusal(what: str, kind: str, dtype: Any) -> TypeError:
     """The error for values that are not real numbers, given a NumPy kind code."""
     if kind in "Mm":
@@ -51,6 +58,11 @@ def readable(values: Any, what: str, *, exact: bool = False) -> Any:
     if exact:
         wide = values.dtype.kind in "iu" and np.any(np.abs(values.astype(np.float64)) >= 2**53)
         return _split(values) if wide else values
+    if is_lazy(values[0] if isinstance(values, list | tuple) and values else values):
+        raise TypeError(
+            f"{what} holds a Dask collection, which would have to be read into memory here; "
+            "compute() it first if it fits"
+        )
     masked = sys.modules.get("numpy.ma")
     if masked and isinstance(values, masked.MaskedArray):
         array = readable(values.data, what)

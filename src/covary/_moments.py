@@ -181,15 +181,7 @@ class Moments:
 
     def _matrix(self, ddof: float | None) -> Any:
         summary, layout = self._parts()
-        scales = np.ldexp(1.0, -np.frexp(norms(summary.root))[1])
-        root = summary.root * scales
-        spoiled = summary.origin - summary.origin
-        matrix = np.ascontiguousarray(matmul(root.T, root) + spoiled + spoiled[:, None])
-        matrix = (matrix + matrix.T) / 2
-        if ddof is None:
-            _kernels.to_correlations(matrix)
-        else:
-            _kernels.to_covariances(matrix, scales, *summary[:3], check_number("ddof", ddof))
+        matrix = matrix_of(summary, ddof)
         return labelled(matrix, layout.names, layout.names) if layout.labelled else matrix
 
     def cov(self, ddof: float = 1) -> Any:
@@ -201,7 +193,7 @@ class Moments:
         array([[ 7., 11.],
                [11., 19.]])
         """
-        return self._matrix(ddof)
+        return self._matrix(check_number("ddof", ddof))
 
     def corr(self) -> Any:
         """The correlation matrix of the columns of X.
@@ -298,6 +290,18 @@ class Moments:
             return "Moments(n=0)"
         layout = self._state[1]
         return f"Moments(n={self.n}, columns={layout.p}, targets={layout.targets})"
+
+
+def matrix_of(summary: Factor, ddof: float | None) -> Floats:
+    """The covariance matrix of a factor's columns, or with no `ddof` their correlations."""
+    scales = np.ldexp(1.0, np.minimum(-np.frexp(norms(summary.root))[1], 1000))
+    root = summary.root * scales
+    spoiled = summary.origin - summary.origin
+    products = matmul(root.T, root) + spoiled
+    matrix = np.ascontiguousarray((products + products.T) / 2)
+    if ddof is None:
+        return _kernels.to_correlations(matrix)
+    return _kernels.to_covariances(matrix, scales, *summary[:3], ddof)
 
 
 def _layout_of(X: Data, y: Data | None) -> Layout:
