@@ -210,10 +210,8 @@ def _at_fixed_rate(
 ) -> tuple[Floats, int, bool]:
     mean, p = surface.factor.origin, surface.p
     # The trace bounds the largest eigenvalue, and most rates pass without finding that.
-    bound = (
-        1
-        + math.hypot(*mean[:p].tolist(), norms(surface.sizes[:p]) / surface.factor.weight**0.5) ** 2
-    )
+    spread = norms(surface.sizes[:p]) / math.sqrt(surface.factor.weight)
+    bound = 1 + math.hypot(spread, *mean[:p].tolist()) ** 2
     if rate * bound >= 1 and rate * (steepest := surface.steepest_curvature()) >= 1:
         raise ValueError(
             f"learning_rate={rate:g} diverges on these data: the largest stable rate is just "

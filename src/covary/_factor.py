@@ -1,7 +1,7 @@
 """Rows to a factor of their co-moments, as accurate as QR would make it; and merging factors."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -129,7 +129,7 @@ def _of_pair(rows: Rows) -> tuple[float, float, float, Floats, Floats]:
     return values[0], values[1], values[2], mean, root / mean[0]
 
 
-def _of_clean_columns(rows: Rows, tolerance: float, clean: Floats, totals: list[float]) -> Factor:
+def _of_clean_columns(rows: Rows, tolerance: float, clean: Any, totals: list[float]) -> Factor:
     q = len(clean)
     origin, offset, root = np.full(q, np.nan), np.zeros(q), np.zeros((0, q))
     if clean.any():

@@ -131,13 +131,18 @@ class Inference:
                 errors[:, rows] = self._errors(_whitened(s, table, rows), 1)
         return errors
 
+    @property
+    def unexplained(self) -> Floats:
+        """The fraction of each target's squares that is left as residual."""
+        s = self.solution
+        return t_values(s.residual_norm, s.sizes[len(s.coef) :]) ** 2
+
     @cached_property
     def fit(self) -> tuple[Floats, Floats, Floats]:
         """R², adjusted R² and F; with robust errors, Wald's F."""
         s = self.solution
-        unexplained = t_values(s.residual_norm, s.sizes[len(s.coef) :]) ** 2
         r2, adjusted, f_value = goodness_of_fit(
-            unexplained, s.factor.n, self.parameters, s.fits_intercept
+            self.unexplained, s.factor.n, self.parameters, s.fits_intercept
         )
         if self.robust is not None and s.whitener is not None and s.whitener.size:
             p = len(s.coef)

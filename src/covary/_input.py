@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from . import _frames, _kernels
-from ._convert import READABLE, Block, chunks_of, readable
+from ._convert import READABLE, Block, chunks_of, is_lazy, readable
 from ._types import Floats, Values
 
 _ROUNDING = {"d": 2.0**-52, "f": 2.0**-23, "e": 2.0**-10}
@@ -66,9 +66,18 @@ class Data:
                 return np.float64
         return np.float32
 
+    def joined(self) -> list[Any]:
+        """Each block as one array."""
+        return [np.concatenate(block) if type(block) is list else block for block in self.blocks]
+
+    def column(self, number: int) -> Any:
+        if len(self.shape) > 2:
+            return self.blocks[0][:, *np.unravel_index(number, self.shape[1:])]
+        return self.take([number]).joined()[0]
+
     def array(self) -> Any:
         """One array of this shape: a view where there is just one, otherwise a copy."""
-        blocks = [np.concatenate(b) if type(b) is list else b for b in self.blocks]
+        blocks = self.joined()
         if len(blocks) == 1:
             return blocks[0].reshape(self.shape)
         if len({block.dtype for block in blocks}) > 1:
@@ -196,6 +205,6 @@ def lazy_adapter(*arguments: Values) -> Any:
     """The module that takes over a call if any argument is a Dask collection, else None."""
     if "dask" in sys.modules:
         for argument in arguments:
-            if type(argument).__module__.startswith("dask"):
+            if type(argument) is not np.ndarray and is_lazy(argument):
                 return import_module("._dask", __package__)
     return None

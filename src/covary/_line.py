@@ -1,6 +1,6 @@
 """The straight line through each pair of series."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
@@ -31,6 +31,7 @@ class Line(Result):
         NaN for two points.
     pvalue : float or ndarray
         Of the two-sided t test that the slope is zero.
+    method : {"ols", "orthogonal"}
 
     Examples
     --------
@@ -40,6 +41,7 @@ class Line(Result):
     """
 
     _fields: Any  # in the kernels' order
+    method: str = field(default="ols", kw_only=True)
 
     slope = property(lambda self: self._fields[0])
     intercept = property(lambda self: self._fields[1])
@@ -66,7 +68,7 @@ class Line(Result):
         array([21., 41.])
         """
         if lazy_adapter(x):
-            return x * self.slope + self.intercept
+            return x.astype(np.float64) * self.slope + self.intercept
         values = np.multiply(as_data(x, "x").array().real, self.slope, dtype=np.float64)
         values += self.intercept
         return values if values.ndim else float(values)
@@ -75,9 +77,9 @@ class Line(Result):
         return self._describe("slope", "intercept", "r", "n")
 
 
-def line_from(fields: Floats) -> Line:
+def line_from(fields: Floats, method: str = "ols") -> Line:
     """One line, with plain floats, from a column of fields."""
-    return Line(tuple(fields.ravel().tolist()))
+    return Line(tuple(fields.ravel().tolist()), method=method)
 
 
 def fit_line(
@@ -119,5 +121,5 @@ def fit_line(
     series = Series(x, y, weights, axis)
     fields = series.answer(method, nan_policy, pool=axis is None)
     if axis is None or len(series.shape) == 1:
-        return line_from(fields)
-    return Line(series.shaped(fields))
+        return line_from(fields, method)
+    return Line(series.shaped(fields), method=method)

@@ -1,10 +1,11 @@
 """Covariance and correlation matrices in which each pair of columns keeps its own rows."""
 
+from typing import Any
+
 import numpy as np
 
 from . import _kernels
 from ._comoments import check_memory, sum_products
-from ._input import Data
 from ._rows import Rows
 from ._series import X_MEAN, evaluate, summarise
 from ._types import Floats
@@ -36,8 +37,8 @@ def pairwise_matrix(rows: Rows, statistic: str, ddof: float) -> Floats:
     return matrix
 
 
-def _as_series(rows: Rows, column: int, others: Floats, statistic: str, ddof: float) -> Floats:
-    pairs: Data = rows.X.take([column] * len(others) + others.tolist())
+def _as_series(rows: Rows, column: int, others: Any, statistic: str, ddof: float) -> Floats:
+    pairs = rows.X.take([column] * len(others) + others.tolist())
     x, y = pairs.blocks[: len(others)], pairs.blocks[len(others) :]
     weights = None if rows.weights is None else _kernels.Table([rows.weights] * len(others))
     return summarise(_kernels.Table(x), _kernels.Table(y), weights, True, statistic, ddof)[0]

@@ -12,15 +12,16 @@ from ._parallel import fold_ranges, rows_per_task
 from ._types import Floats
 
 
-def centre_into(out: Any, table: "_kernels.Table", shift: Floats, factors: Floats) -> Any:
-    """Fill `out` with the table's rows, centred and times a factor per column."""
+def centre_into(out: Any, table: "_kernels.Table", shift: Floats, factors: Floats) -> bool:
+    """Fill `out` with the table's rows, centred and times a factor per column. Return whether
+    none of them is infinite."""
     target = _kernels.Table([out], True)
-    fold_ranges(
+    return fold_ranges(
         lambda start, stop: _kernels.center_rows(table, shift, factors, target, start, stop),
         table.rows,
         max(rows_per_task(table.rows, 2 * table.columns), 1 if table.by_rows else 512),
+        operator.and_,
     )
-    return out
 
 
 def output_like(data: Data, table: "_kernels.Table") -> Any:
@@ -42,7 +43,7 @@ class Projection:
 
     def __call__(self, table: "_kernels.Table", dtype: type = np.float64) -> tuple[Any, bool]:
         """The projected rows, and whether they are all finite."""
-        out = np.empty((table.rows, *self.shape), dtype)
+        out: Any = np.empty((table.rows, *self.shape), dtype)
         if not out.size:
             return out, True
         target = _kernels.Table([out], True)

@@ -1,7 +1,7 @@
 """Linear regression on several columns, and its result."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -21,8 +21,48 @@ from ._wide import is_wide, solve_wide
 TOLERANCE = 1e-7
 
 
+class Tests:
+    """What follows from the estimates, their errors and the degrees of freedom of any fit."""
+
+    coef: Any
+    stderr: Any
+    intercept: Any
+    intercept_stderr: Any
+    fvalue: Any
+    _parameters: Any
+    _degrees: Any
+
+    @property
+    def tvalues(self) -> Floats:
+        return t_values(self.coef, self.stderr)
+
+    @property
+    def pvalues(self) -> Floats:
+        return two_sided_pvalues(self.coef, self.stderr, np.expand_dims(self._degrees, -1))
+
+    @property
+    def intercept_pvalue(self) -> Any:
+        return two_sided_pvalues(self.intercept, self.intercept_stderr, self._degrees)
+
+    @property
+    def f_pvalue(self) -> Any:
+        from scipy.special import fdtrc
+
+        return plain(fdtrc(self._parameters, self._degrees, np.maximum(self.fvalue, 0)))
+
+    def conf_int(self, level: float = 0.95) -> Floats:
+        """Confidence limits for `coef`, with lower and upper in a last axis.
+
+        Examples
+        --------
+        >>> covary.regress([0, 1, 2, 3], [1, 3, 4, 8]).conf_int(0.9).round(2)
+        array([[0.96, 3.44]])
+        """
+        return intervals(self.coef, self.stderr, np.expand_dims(self._degrees, -1), level)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Regression(Result):
+class Regression(Tests, Result):
     """A fitted linear model. Inference is computed when it is first read.
 
     With a 2-D `y`, every field but `n` and `rank` has one leading entry per target.
@@ -70,32 +110,8 @@ class Regression(Result):
     residual_std = property(lambda self: self._per_target(self._inference.residual_std))
     stderr = property(lambda self: self._per_target(self._inference.stderr))
     intercept_stderr = property(lambda self: self._per_target(self._inference.intercept_stderr))
-    tvalues = property(lambda self: t_values(self.coef, self.stderr))
-
-    @property
-    def pvalues(self) -> Floats:
-        return two_sided_pvalues(self.coef, self.stderr, self._inference.degrees)
-
-    @property
-    def intercept_pvalue(self) -> Any:
-        return two_sided_pvalues(self.intercept, self.intercept_stderr, self._inference.degrees)
-
-    @property
-    def f_pvalue(self) -> Any:
-        from scipy.special import fdtrc
-
-        inference = self._inference
-        return plain(fdtrc(inference.parameters, inference.degrees, np.maximum(self.fvalue, 0)))
-
-    def conf_int(self, level: float = 0.95) -> Floats:
-        """Confidence limits for `coef`, with lower and upper in a last axis.
-
-        Examples
-        --------
-        >>> covary.regress([0, 1, 2, 3], [1, 3, 4, 8]).conf_int(0.9).round(2)
-        array([[0.96, 3.44]])
-        """
-        return intervals(self.coef, self.stderr, self._inference.degrees, level)
+    _parameters = property(lambda self: self._inference.parameters)
+    _degrees = property(lambda self: self._inference.degrees)
 
     @cached_property
     def _projection(self) -> Projection:
@@ -135,6 +151,9 @@ class Regression(Result):
         array([[0.4, 9.8]])
         """
         check_choice("kind", kind, ("confidence", "prediction"))
+        if lazy := lazy_adapter(X):
+            limits = partial(self.predict_interval, kind=kind, level=level)
+            return lazy.map_rows(limits, X, (*self.coef.shape[:-1], 2))
         data = as_predictors(X, self.coef.shape[-1], self._names)
         errors = self._per_target(self._inference.prediction_stderr(data)).T
         if kind == "prediction":

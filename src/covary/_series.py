@@ -228,7 +228,7 @@ def summaries_of(
     roots = sizes * scale / math.sqrt(weight) + (origin - origin)
     # Weights are relative, so these are given a total of 1, which keeps every square in range.
     summaries = np.zeros((RESIDUAL + 1, len(origin)))
-    summaries[:3] = [[n], [1], [divisor / weight]]
+    summaries[COUNT], summaries[WEIGHT], summaries[DIVISOR] = n, 1, divisor / weight
     summaries[X_MEAN], summaries[XX] = centres, roots**2
     if along is None:
         return summaries

@@ -153,7 +153,7 @@ def _minimum_norm(
     solution.whitener[basic] = whitener
     if shared.any():
         columns = np.concatenate([basic[shared], free])
-        sharing = np.vstack([np.eye(np.count_nonzero(shared)), recipe[shared].T])
+        sharing = np.vstack([np.eye(len(columns) - len(free)), recipe[shared].T])
         by_size = np.argsort(-np.abs(sharing).max(axis=1), kind="stable")
         orthogonal, triangle, pivots = _lapack.qr(sharing[by_size], pivoting=True)
         shares = _lapack.solve(triangle.T, whitener[shared][pivots])

@@ -12,14 +12,20 @@ cdef class Answer:
     cdef Statistic statistic
     cdef double ddof, min_count
     cdef double* data
-    cdef readonly Py_ssize_t size
+    cdef readonly Py_ssize_t size, fields
     cdef readonly object values
 
-    def __cinit__(self, str statistic, Py_ssize_t size, double ddof=1, double min_count=1):
+    def __cinit__(self, str statistic, Py_ssize_t size, double ddof=1, double min_count=1,
+                  Py_ssize_t fields=0):
         self.statistic = STATISTICS[statistic]
         self.size, self.ddof, self.min_count = size, ddof, min_count
-        self.values = empty((field_count(self.statistic), size))
+        self.fields = fields or field_count(self.statistic)
+        self.values = empty((self.fields, size))
         self.data = doubles(self.values, 0)
+
+    @staticmethod
+    def for_models(Py_ssize_t predictors, Py_ssize_t size, double min_count):
+        return Answer("summary", size, 0, min_count, model_fields(predictors + 1))
 
     def evaluate(self, summaries, Py_ssize_t first=0):
         """Fill in the statistic of stored summaries, from position `first`."""

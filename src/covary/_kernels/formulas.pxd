@@ -36,14 +36,18 @@ cdef enum Statistic:
 
 cdef enum:
     SUMMARY_FIELDS = 12
+    SERIES_FIELDS = 7  # the first few, which are all that one series needs
     LINE_FIELDS = 7  # slope, intercept, r, n, mse, slope_stderr, intercept_stderr
+
+
+cdef inline mask needs_scale(vec size) noexcept nogil:
+    return less(splat(1e100), size) | (positive(size) & less(size, splat(1e-100)))
 
 
 cdef inline vec scale_for(vec size) noexcept nogil:
     """The scale that keeps the squares of values of this size in range."""
     cdef vec up = splat(5.260135901548374e210)  # 2**700
-    return choose(less(splat(1e100), size), 1 / up,
-                  choose(positive(size) & less(size, splat(1e-100)), up, splat(1)))
+    return choose(needs_scale(size), choose(less(size, splat(1)), up, 1 / up), splat(1))
 
 
 cdef inline vec ratio_or_zero(vec numerator, vec denominator) noexcept nogil:
@@ -143,6 +147,36 @@ cdef inline void merge_any(const Summary* a, const Summary* b, Summary* out) noe
     rescale(&left, x_scale, y_scale)
     rescale(&right, x_scale, y_scale)
     merge(&left, &right, out, True)
+
+
+cdef inline mask still_counts(vec weight) noexcept nogil:
+    """Whether a weight that has faded can still be divided by."""
+    return less(splat(1e-290), weight)
+
+
+cdef inline vec shrunk(Centre* centre, vec squares, vec weight, mask left) noexcept nogil:
+    """Move to the next scale up once the large values have faded, and return the ratio."""
+    cdef mask small = less(magnitude(centre.origin) + root(squares / weight), splat(1e-120))
+    cdef vec ratio = choose(small & ~less(splat(1), centre.scale), scale_for(splat(1e-200)),
+                            splat(1))
+    centre.scale = choose(left, centre.scale * ratio, splat(1))
+    centre.origin *= ratio
+    centre.offset *= ratio
+    return ratio
+
+
+cdef inline void fade(Summary* s, vec factor, bint paired, bint scaled) noexcept nogil:
+    """Multiply every weight by `factor`. Rows whose weight is gone leave only their count."""
+    cdef mask left = still_counts(s.weight * factor)
+    cdef vec x_ratio = splat(1), y_ratio = splat(1)
+    if scaled:
+        y_ratio = shrunk(&s.y, y_squares(s), s.weight, left)
+        x_ratio = shrunk(&s.x, s.xx, s.weight, left)
+    s.weight, s.divisor = keep(left, s.weight * factor), keep(left, s.divisor * factor)
+    s.x.origin, s.xx = keep(left, s.x.origin), keep(left, s.xx * x_ratio * x_ratio * factor)
+    if paired:
+        s.y.origin, s.slope = keep(left, s.y.origin), keep(left, s.slope * (y_ratio / x_ratio))
+        s.residual = keep(left, s.residual * y_ratio * y_ratio * factor)
 
 
 # Statistics

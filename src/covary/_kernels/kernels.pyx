@@ -8,7 +8,7 @@ cimport cython
 from cpython.buffer cimport (
     PyBUF_C_CONTIGUOUS, PyBUF_RECORDS, PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer,
 )
-from libc.math cimport NAN, round, sqrt
+from libc.math cimport INFINITY, NAN, round, sqrt
 from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
 )
@@ -34,6 +34,11 @@ include "pairwise.pxi"
 include "project.pxi"
 include "refine.pxi"
 include "descent.pxi"
+include "model.pxi"
+include "runs.pxi"
+include "windows.pxi"
+include "groups.pxi"
+include "keys.pxi"
 
 cdef extern from *:
     const char* COVARY_VERSION

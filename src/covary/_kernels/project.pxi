@@ -4,17 +4,30 @@ cdef enum:
     OUTPUT_PANEL = 2048  # values
 
 
+cdef inline mask multiply(double* values, Py_ssize_t vectors, Py_ssize_t width,
+                          vec factor) noexcept nogil:
+    """Multiply vectors that lie `width` apart, and return the lanes that met an infinity."""
+    cdef mask infinite = positive(zero())
+    cdef vec value
+    cdef Py_ssize_t i
+    for i in range(vectors):
+        value = load(values + i * width) * factor
+        infinite |= equal(magnitude(value), splat(INFINITY))
+        store(values + i * width, value)
+    return infinite
+
+
 def center_rows(Table table not None, shift, factors, Table out not None, Py_ssize_t row,
                 Py_ssize_t stop, Py_ssize_t column=0, Py_ssize_t out_row=0):
     """Write rows, centred and times a factor per column, to `out`, whose first entry stands for
-    row `out_row` and column `column`."""
+    row `out_row` and column `column`. Return whether none of it is infinite."""
     cdef Shift centres = shift_from(shift_in(shift, table.columns), column)
     cdef const double* factor = doubles(factors, table.columns) + column
     cdef Arena arena = Arena()
     cdef double* panel = arena.zeros(OUTPUT_PANEL)
-    cdef Py_ssize_t i, j, left, columns, rows, width = min(round_up(out.columns, LANES), 256)
+    cdef mask infinite = positive(zero())
+    cdef Py_ssize_t j, left, columns, rows, width = min(round_up(out.columns, LANES), 256)
     cdef Py_ssize_t height = OUTPUT_PANEL // width if out.by_rows else OUTPUT_PANEL
-    cdef vec by
     with nogil:
         while row < stop:
             rows = min(height, stop - row)
@@ -23,16 +36,16 @@ def center_rows(Table table not None, shift, factors, Table out not None, Py_ssi
                 read(table, row, rows, column + left, columns, shift_from(centres, left), panel,
                      width)
                 for j from 0 <= j < columns by LANES:
-                    by = load_first(factor + left + j, lanes_left(columns - j))
-                    for i in range(rows):
-                        store(panel + i * width + j, load(panel + i * width + j) * by)
+                    infinite |= multiply(panel + j, rows, width,
+                                         load_first(factor + left + j, lanes_left(columns - j)))
                 write(out, row - out_row, rows, left, columns, panel, width)
             for j in range(0 if out.by_rows else out.columns):
+                store(panel + (rows - 1) // LANES * LANES, zero())
                 read_column(table, row, rows, column + j, column_centre(centres, j), panel)
-                for i in range(rows):
-                    panel[i] *= factor[j]
+                infinite |= multiply(panel, round_up(rows, LANES) // LANES, LANES, splat(factor[j]))
                 write(out, row - out_row, rows, j, 1, panel, 1)
             row += rows
+    return not any_lane(infinite)
 
 
 cdef void dot_rows(const double* panel, Py_ssize_t width, Py_ssize_t rows, Py_ssize_t columns,

@@ -1,0 +1,192 @@
+"""Group keys of any kind, as a number per row and the sorted distinct keys."""
+
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import _frames, _kernels
+from ._convert import is_lazy
+from ._parallel import TASK_VALUES, fold_ranges
+from ._types import Values
+
+
+class Keys(NamedTuple):
+    codes: Any  # int32, -1 where the key is missing
+    levels: list[Any]  # for each key column, its value in each group
+    names: list[Any]
+    index: Any  # pandas' row labels
+
+
+def read_keys(keys: Values) -> Keys:
+    columns, names = _key_columns(keys)
+    if not columns:
+        raise ValueError("keys has no columns")
+    indexes = [c.index for c in columns if _frames.library_of(c) == "pandas" and hasattr(c, "iloc")]
+    if not all(index.equals(indexes[0]) for index in indexes):
+        raise ValueError("the key columns have different indexes; align them")
+    codes, distinct = _encode(columns[0])
+    levels = [distinct]
+    for column in columns[1:]:
+        more, distinct = _encode(column)
+        if len(more) != len(codes):
+            raise ValueError(f"the key columns have {len(codes)} and {len(more)} rows")
+        pairs = np.where((codes < 0) | (more < 0), -1, codes * np.int64(len(distinct)) + more)
+        codes, found = _encode_array(pairs, pairs < 0)
+        levels = [
+            *(level[found // len(distinct)] for level in levels),
+            distinct[found % len(distinct)],
+        ]
+    return Keys(codes, levels, names, indexes[0] if indexes else None)
+
+
+def _key_columns(keys: Values) -> tuple[list[Any], list[Any]]:
+    library = _frames.library_of(keys)
+    if library and hasattr(keys, "columns"):
+        names = list(keys.column_names if library == "pyarrow" else keys.columns)
+        return [keys[name] for name in names], names
+    if isinstance(keys, np.ndarray) and keys.dtype.names:
+        return [keys[name] for name in keys.dtype.names], list(keys.dtype.names)
+    several = isinstance(keys, list | tuple) and keys and hasattr(keys[0], "__len__")
+    if several and not isinstance(keys[0], str | bytes):
+        columns = list(keys)
+    else:
+        columns = list(keys.T) if isinstance(keys, np.ndarray) and keys.ndim == 2 else [keys]
+    return columns, [getattr(column, "name", None) or None for column in columns]
+
+
+def _encode(column: Any) -> tuple[Any, Any]:
+    if is_lazy(column):
+        raise TypeError("keys is a Dask collection; groups need their rows in memory")
+    library = _frames.library_of(column)
+    if library == "pandas" and not (isinstance(column.dtype, np.dtype) and column.dtype != object):
+        codes, distinct = sys.modules[library].factorize(column)
+        if getattr(column.dtype, "ordered", False):
+            ranks = column.dtype.categories.get_indexer(distinct)
+            return _in_order(codes, np.asarray(distinct), np.argsort(ranks))
+        return _in_order(codes, np.asarray(distinct))
+    if library == "polars":
+        polars = sys.modules[library]
+        if column.dtype in (polars.String, polars.Categorical):
+            text = column.cast(polars.String)
+            column = text.cast(polars.Enum(text.drop_nulls().unique().sort()))
+        if column.dtype == polars.Enum:
+            codes, found = _encode(column.to_physical())
+            return codes, column.dtype.categories.to_numpy()[found]
+        if column.has_nulls() and column.null_count() < len(column):
+            filled = column.fill_null(column.drop_nulls()[0])
+            return _encode_array(filled.to_numpy(), column.is_null().to_numpy())
+    if library == "pyarrow":
+        arrow = sys.modules[library]
+        if arrow.types.is_dictionary(column.type):
+            column = column.cast(column.type.value_type)
+        encoded = arrow.chunked_array(column if hasattr(column, "chunks") else [column])
+        encoded = encoded.dictionary_encode().combine_chunks()
+        ranks, distinct = _encode_array(encoded.dictionary.to_numpy(zero_copy_only=False))
+        return _look_up(encoded.indices.fill_null(-1).to_numpy(), 0, ranks), distinct
+    if isinstance(column, np.ma.MaskedArray):
+        return _encode_array(column.data, np.ma.getmaskarray(column))
+    array = np.asarray(column)
+    if array.dtype.kind == "U" and not isinstance(column, np.ndarray):
+        array = np.array(column, object)  # NumPy would turn 1 and NaN beside text into text
+    return _encode_array(array)
+
+
+def _encode_array(keys: Any, missing: Any = None) -> tuple[Any, Any]:
+    if keys.ndim != 1 or not 0 < len(keys) < 2**31:
+        raise ValueError(f"keys must be a column of 1 to 2**31 - 1 rows, not shape {keys.shape}")
+    kind = keys.dtype.kind
+    if kind in "fmM":
+        missing = np.isnan(keys) if missing is None else missing | np.isnan(keys)
+    if missing is not None and missing.any():
+        codes = np.full(len(keys), -1, np.int32)
+        if missing.all():
+            return codes, keys[:0]
+        codes[~missing], distinct = _encode_array(keys[~missing])
+        return codes, distinct
+    if kind in "OT":
+        return _encode_objects(keys.tolist())
+    if kind not in "biufmMSU":
+        raise TypeError(f"keys must be numbers, text or dates, not {keys.dtype}")
+    keys = np.ascontiguousarray(keys, keys.dtype.newbyteorder("="))
+    if kind in "bimM" or (kind == "u" and keys.itemsize < 8):
+        wide = kind == "u" or keys.itemsize == 8
+        numbers = keys.view(np.int64) if kind in "mM" else np.asarray(keys, "i8" if wide else "i4")
+        lowest, highest = _extremes(numbers)
+        if highest - lowest < max(2 * len(keys), 1024) and highest - lowest < 2**31 - 1:
+            codes, found = _encode_dense(numbers, lowest, highest)
+            return codes, found.astype(keys.dtype)
+    return _encode_by_hash(keys)
+
+
+def _extremes(numbers: Any) -> tuple[int, int]:
+    return fold_ranges(
+        lambda start, stop: (int(numbers[start:stop].min()), int(numbers[start:stop].max())),
+        len(numbers),
+        TASK_VALUES // 4,
+        lambda a, b: (min(a[0], b[0]), max(a[1], b[1])),
+    )
+
+
+def _encode_dense(numbers: Any, lowest: int, highest: int) -> tuple[Any, Any]:
+    present = np.zeros(highest - lowest + 1, np.int32)
+    fold_ranges(
+        lambda start, stop: _kernels.mark_present(numbers[start:stop], lowest, present),
+        len(numbers),
+        TASK_VALUES,
+    )
+    ranks = np.cumsum(present, dtype=np.int32) - 1
+    return _look_up(numbers, lowest, ranks), np.flatnonzero(present) + lowest
+
+
+def _look_up(numbers: Any, lowest: int, table: Any) -> Any:
+    codes = np.empty(len(numbers), np.int32)
+    fold_ranges(
+        lambda start, stop: _kernels.look_up(numbers[start:stop], lowest, table, codes[start:stop]),
+        len(numbers),
+        TASK_VALUES,
+    )
+    return codes
+
+
+def _encode_by_hash(keys: Any) -> tuple[Any, Any]:
+    kind, size = keys.dtype.kind, -(-keys.itemsize // 8) * 8 or 8
+    if kind in "SU":
+        words = np.asarray(keys, f"{kind}{size // 4 if kind == 'U' else size}")
+    else:
+        words = np.add(keys, 0.0, dtype=np.float64) if kind == "f" else keys  # -0.0 is 0.0
+        words = words.astype(np.int64) if words.itemsize < 8 else words
+    codes = np.empty(len(keys), np.int32)
+    count = _kernels.number_keys(words.view(np.uint64).reshape(len(keys), -1), codes)
+    # Codes rise by one at each key's first row.
+    first_rows = np.searchsorted(np.maximum.accumulate(codes), np.arange(count, dtype=np.int32))
+    return _in_order(codes, keys[first_rows])
+
+
+def _encode_objects(keys: list[Any]) -> tuple[Any, Any]:
+    nothing = getattr(sys.modules.get("pandas"), "NA", None)
+    numbers = dict.fromkeys(keys, -1)
+    distinct = [key for key in numbers if key is not None and key is not nothing and key == key]
+    numbers.update(zip(distinct, range(len(distinct))))
+    codes = np.fromiter(map(numbers.__getitem__, keys), np.int32, len(keys))
+    return _in_order(codes, np.fromiter(distinct, object, len(distinct)))
+
+
+def _in_order(codes: Any, distinct: Any, order: Any = None) -> tuple[Any, Any]:
+    """Renumber the groups so that their keys are sorted."""
+    try:
+        order = np.argsort(distinct) if order is None else order
+    except TypeError as error:
+        raise TypeError(f"keys must be of one kind that can be sorted: {error}") from None
+    ranks = np.empty(len(order), np.int32)
+    ranks[order] = np.arange(len(order))
+    return _look_up(codes, 0, ranks), distinct[order]
+
+
+def key_index(levels: list[Any], names: list[Any]) -> Any:
+    """The groups as a pandas index."""
+    import pandas
+
+    if len(levels) == 1:
+        return pandas.Index(levels[0], name=names[0])
+    return pandas.MultiIndex.from_arrays(levels, names=names)

@@ -1,0 +1,206 @@
+"""One answer per row, from a window that ends at it."""
+
+import math
+import operator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from . import _kernels
+from ._input import Data, check_number, check_same_rows
+from ._many import MakeIndex
+from ._parallel import fold_ranges, rows_per_task
+from ._rows import Rows
+from ._series import Series
+from ._subsets import Model, Subsets
+from ._times import read_times
+from ._types import Floats, Values
+
+_EVERY_ROW = 2**60
+
+
+class Windows(Subsets):
+    """A window that ends at each row. Results have one leading entry per row.
+
+    Made by `rolling`, `expanding` and `ewm`.
+
+    Examples
+    --------
+    >>> covary.rolling(3, min_count=2).mean([1, 3, 8, 4])
+    array([nan,  2.,  4.,  5.])
+    """
+
+    _MAX_INFLATION = 1e9
+
+    def __init__(
+        self,
+        description: str,
+        longest: int,
+        min_count: int | None,
+        times: Data | None = None,
+        starts: Any = None,
+        fades: Any = None,
+    ) -> None:
+        self._description, self._longest = description, longest
+        self._min_count = check_number("min_count", 1 if min_count is None else min_count)
+        self._times = times and Data("times", [], times.shape, None, times.index)
+        self._starts = starts  # each row's first row, unless that is `longest` - 1 rows back
+        self._fades = fades  # what each row multiplies the earlier rows' weights by
+
+    def __repr__(self) -> str:
+        return f"Windows({self._description}, min_count={self._min_count:g})"
+
+    def _check_rows(self, data: Data) -> None:
+        if self._times:
+            check_same_rows(self._times, data)
+
+    def _index(self, inputs: list[Data]) -> MakeIndex:
+        known = [data.index for data in [*inputs, self._times] if data and data.index is not None]
+        return partial(operator.getitem, [*known, None], 0)
+
+    def _answer_series(self, series: Series, omit: bool, statistic: str, ddof: float) -> Floats:
+        n, columns = series.x.rows, series.x.columns
+        answer = _kernels.Answer(statistic, columns * n, ddof, self._min_count)
+        self._slide(series.x, series.y, series.weights, omit, answer, None)
+        return answer.values.reshape(len(answer.values), columns, n)
+
+    def _answer_model(self, rows: Rows, model: Model) -> Floats:
+        answer = _kernels.Answer.for_models(rows.X.columns, rows.table.rows, self._min_count)
+        self._slide(rows.table, None, rows.weight_table, rows.omit, answer, model)
+        return answer.values
+
+    def _slide(
+        self,
+        x: "_kernels.Table",
+        y: "_kernels.Table | None",
+        weights: "_kernels.Table | None",
+        omit: bool,
+        answer: "_kernels.Answer",
+        model: Model | None,
+    ) -> None:
+        n, columns, longest = x.rows, answer.size // x.rows, min(self._longest, x.rows)
+        fades = None if self._fades is None else _kernels.Table([np.broadcast_to(self._fades, n)])
+        walker = partial(
+            _kernels.Walker, x, y, weights, fades, omit, answer, model and tuple(model)
+        )
+        cost = 16 + x.columns**3 / 4 + 4 * x.columns**2 if model else 8 + 2 * len(answer.values)
+
+        def slide(tree: Any, start: int, stop: int, column: int, stop_column: int) -> None:
+            _kernels.slide(walker(), longest, self._starts, tree, start, stop, column, stop_column)
+
+        def long_column(column: int) -> None:
+            tree = _kernels.new_tree(walker(), longest)
+            if tree is not None:
+                leaves = len(tree) // 2
+                fold_ranges(
+                    lambda start, stop: _kernels.plant(walker(), tree, column, start, stop),
+                    leaves,
+                    max(step * leaves // n * 2, 8),
+                )
+                _kernels.grow(walker(), tree)
+            fold_ranges(lambda start, stop: slide(tree, start, stop, column, column + 1), n, step)
+
+        step = max(rows_per_task(n * columns, cost), 2048)
+        if n <= step:
+            fold_ranges(partial(slide, None, 0, n), columns, step // n)
+        else:
+            for column in range(columns):
+                long_column(column)
+
+
+def rolling(window: Any, *, min_count: int | None = None, times: Values = None) -> Windows:
+    """A moving window that ends at each row.
+
+    A value that has left the window leaves no trace, and a row costs about the same whatever the
+    window's length.
+
+    Parameters
+    ----------
+    window : int, float, timedelta or str
+        A number of rows or, with `times`, a span: the window of a row at time t holds the rows
+        up to it whose times are after t - window. Dates take a timedelta or text such as "30D"
+        (W, D, h, min, s, ms, us, ns).
+    min_count : int, optional
+        The fewest values that give an answer: by default `window`, or 1 with `times`.
+    times : array_like, optional
+        Each row's time, sorted: numbers or dates.
+
+    Returns
+    -------
+    Windows
+        It has `mean`, `var`, `std`, `cov`, `corr`, `fit_line` and `regress`.
+
+    Examples
+    --------
+    >>> covary.rolling(3).var([1, 1e200, 2, 3, 7])[-1].item()
+    7.0
+    >>> covary.rolling(10, times=[0, 5, 12]).mean([1, 3, 9])
+    array([1., 2., 6.])
+    """
+    if times is None:
+        if isinstance(window, bool) or not isinstance(window, int | np.integer):
+            raise TypeError(f"window must be a number of rows, not {window!r}; a span needs times")
+        check_number("window", window, positive=True)
+        min_count = int(window) if min_count is None else min_count
+        if check_number("min_count", min_count) > window:
+            raise ValueError(f"min_count={min_count} exceeds the window of {window} rows")
+        return Windows(f"{window} rows", int(window), min_count)
+    data, span = read_times(times, window, "window")
+    array, starts = data.blocks[0], np.empty(data.shape, np.intp)
+    span = float(span) if array.dtype.kind == "f" else min(math.ceil(span), 2**63 - 1)
+    longest = _kernels.window_starts(array, span, starts)
+    return Windows(f"span {window}", longest, min_count, data, starts)
+
+
+def expanding(*, min_count: int | None = None) -> Windows:
+    """A window of all the rows up to each row.
+
+    Parameters
+    ----------
+    min_count : int, optional
+        The fewest values that give an answer; 1 by default.
+
+    Returns
+    -------
+    Windows
+
+    Examples
+    --------
+    >>> covary.expanding().mean([1, 3, 8])
+    array([1., 2., 4.])
+    """
+    return Windows("expanding", _EVERY_ROW, min_count)
+
+
+def ewm(halflife: Any, *, min_count: int | None = None, times: Values = None) -> Windows:
+    """All the rows up to each row, with weights that halve as they age.
+
+    The answer is that of the plain call with those weights, as with pandas' ``adjust=True``.
+
+    Parameters
+    ----------
+    halflife : float, timedelta or str
+        In rows or, with `times`, a span as for `rolling`.
+    min_count : int, optional
+        The fewest values that give an answer; 1 by default.
+    times : array_like, optional
+        Each row's time, sorted: numbers or dates.
+
+    Returns
+    -------
+    Windows
+
+    Examples
+    --------
+    >>> covary.ewm(1).mean([3, 6]).round(6)
+    array([3., 5.])
+    """
+    description = f"half-life {halflife}"
+    if times is None:
+        rate = 0.5 ** (1 / check_number("halflife", halflife, positive=True))
+        return Windows(description, _EVERY_ROW, min_count, fades=rate)
+    data, span = read_times(times, halflife, "halflife")
+    array = data.blocks[0]
+    fades = np.exp2(np.diff(array, prepend=array[:1]) / -float(span))
+    return Windows(description, _EVERY_ROW, min_count, data, fades=fades)

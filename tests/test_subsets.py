@@ -1,0 +1,251 @@
+"""Every group and window against the plain call on its rows."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import covary
+
+pytestmark = pytest.mark.usefixtures("instruction_set")
+
+LINE_FIELDS = ("slope", "intercept", "r", "mse", "slope_stderr", "intercept_stderr")
+
+
+def awkward(rng, n, *, offset=0.0, gaps=False, outlier=None, scale=1.0):
+    x = rng.standard_normal(n)
+    y = 2 * x + rng.standard_normal(n)
+    x, y = (x + offset) * scale, (y - offset) * scale
+    for values in (x, y):
+        if outlier is not None:
+            values[rng.integers(n, size=2)] = outlier
+        if gaps:
+            values[rng.random(n) < 0.15] = np.nan
+    return x, y
+
+
+def assert_close(got, expected, scale=0.0):
+    if not np.isfinite(expected):
+        assert not np.isfinite(got)
+    elif np.isfinite(scale):
+        assert abs(got - expected) <= 1e-9 * max(abs(expected), scale)
+
+
+def check_against_plain_calls(subsets, members, x, y, weights=None, nan_policy="omit"):
+    """`members` maps a position in the result to its rows and what their weights are faded by."""
+    options = {"weights": weights, "nan_policy": nan_policy}
+    single = {name: getattr(subsets, name)(x, **options) for name in ("mean", "var", "std")}
+    paired = {name: getattr(subsets, name)(x, y, **options) for name in ("cov", "corr")}
+    lines = {m: subsets.fit_line(x, y, method=m, **options) for m in ("ols", "orthogonal")}
+    for at, (rows, fading) in members.items():
+        own = {**options, "weights": fading if weights is None else weights[rows] * fading}
+        a, b = x[rows], y[rows]
+        x_std, y_std = covary.std(a, **own), covary.std(b, **own)
+        for name, values in single.items():
+            scale = x_std if name == "mean" and np.isfinite(x_std) else 0
+            assert_close(values[at], getattr(covary, name)(a, **own), scale)
+        assert_close(paired["cov"][at], covary.cov(a, b, **own), x_std * y_std)
+        assert_close(paired["corr"][at], covary.corr(a, b, **own), 1)
+        line = covary.fit_line(a, b, **own)
+        assert lines["ols"].n[at] == lines["orthogonal"].n[at] == line.n
+        steep = y_std / x_std if x_std else np.nan
+        lever = y_std + abs(covary.mean(a, **own)) * steep
+        for name, scale in zip(LINE_FIELDS, (steep, lever, 1, y_std * y_std, steep, lever)):
+            assert_close(getattr(lines["ols"], name)[at], getattr(line, name), scale)
+        if abs(line.r) > 0.01:
+            expected = covary.fit_line(a, b, method="orthogonal", **own).slope
+            assert_close(lines["orthogonal"].slope[at], expected, steep)
+
+
+def window_members(rng, starts, fading=lambda rows: np.ones(len(rows)), count=25):
+    n = len(starts)
+    chosen = {*range(min(n, 4)), n - 1, *rng.integers(n, size=count).tolist()}
+    return {i: (rows := np.arange(starts[i], i + 1), fading(rows)) for i in chosen}
+
+
+def make_subsets(kind, rng, n, size, count=25):
+    times = np.cumsum(rng.choice([0, 1, 2, 40 * size], n, p=[0.2, 0.5, 0.299, 0.001]))
+    if kind == "groups":
+        keys = rng.integers(n // size + 1, size=n)
+        groups = covary.groupby(keys)
+        members = [np.flatnonzero(keys == key) for key in groups.keys[:count]]
+        return groups, {at: (rows, np.ones(len(rows))) for at, rows in enumerate(members)}
+    if kind == "rows":
+        starts = np.maximum(np.arange(n) + 1 - size, 0)
+        return covary.rolling(size, min_count=1), window_members(rng, starts, count=count)
+    if kind == "span":
+        starts = np.searchsorted(times, times - size, side="right")
+        return covary.rolling(size, times=times), window_members(rng, starts, count=count)
+    starts = np.zeros(n, int)
+    if kind == "expanding":
+        return covary.expanding(), window_members(rng, starts, count=count)
+    halflife = max(size, n / 100)  # no weight fades to nothing
+    if kind == "ewm":
+        subsets, ages = covary.ewm(halflife), np.arange(n)
+    else:
+        ages = np.cumsum(rng.integers(3, size=n))
+        subsets = covary.ewm(halflife, times=ages)
+    return subsets, window_members(
+        rng, starts, lambda rows: 0.5 ** ((ages[rows[-1]] - ages[rows]) / halflife), count
+    )
+
+
+KINDS = ["groups", "rows", "span", "expanding", "ewm", "ewm by time"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@settings(max_examples=20, derandomize=True, deadline=None, database=None)
+@given(
+    seed=st.integers(0, 2**32),
+    n=st.sampled_from([1, 2, 9, 63, 65, 300, 2100, 5000]),
+    size=st.sampled_from([1, 2, 3, 7, 64, 255, 256, 257, 321, 1000]),
+    offset=st.sampled_from([0, 1.7e9]),
+    scale=st.sampled_from([1, 1, 1e-200, 1e180]),
+    outlier=st.sampled_from([None, 1e12, 1e200, np.inf]),
+    gaps=st.booleans(),
+    weighted=st.booleans(),
+    nan_policy=st.sampled_from(["omit", "omit", "propagate"]),
+)
+def test_equal_the_plain_call(kind, seed, n, size, weighted, nan_policy, **faults):
+    rng = np.random.default_rng(seed)
+    x, y = awkward(rng, n, **faults)
+    weights = rng.choice([0, 0.5, 1, 30], n) if weighted else None
+    subsets, members = make_subsets(kind, rng, n, size, n if n < 70 else 25)
+    check_against_plain_calls(subsets, members, x, y, weights, nan_policy)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("size", [5, 700, 90_000])
+def test_long_series_are_cut_into_tasks(kind, size, rng):
+    n = 300_001
+    x, y = awkward(rng, n, offset=1.7e9, gaps=True)
+    subsets, members = make_subsets(kind, rng, n, size, 3)
+    check_against_plain_calls(subsets, members, x, y)
+
+
+@pytest.mark.parametrize("size", [1, 3, 100, 257, 600])
+def test_every_row_has_its_own_window(size, rng):
+    n = 3000
+    times = np.cumsum(rng.choice([0, 1, 3, 500], n, p=[0.3, 0.5, 0.198, 0.002]))
+    rows = np.arange(n)
+    for windows, starts in [
+        (covary.rolling(size, min_count=1), np.maximum(rows + 1 - size, 0)),
+        (covary.rolling(size, times=times), np.searchsorted(times, times - size, side="right")),
+    ]:
+        np.testing.assert_allclose(windows.mean(rows), (starts + rows) / 2, rtol=1e-13)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_integers_past_2_53(kind, rng):
+    x = 1_700_000_000_000_000_000 + rng.integers(1000, size=500)
+    subsets, members = make_subsets(kind, rng, 500, 6)
+    check_against_plain_calls(subsets, members, x, 3 * x + rng.integers(50, size=500))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_many_columns_are_separate_series(kind, rng):
+    market, returns = rng.standard_normal(700), rng.standard_normal((700, 3, 4))
+    returns[rng.random(returns.shape) < 0.1] = np.nan
+    subsets, _ = make_subsets(kind, rng, 700, 300)
+    for cube in (returns, np.asfortranarray(returns)):
+        slopes = subsets.fit_line(market, cube).slope
+        for i, j in np.ndindex(3, 4):
+            expected = subsets.fit_line(market, returns[:, i, j]).slope
+            np.testing.assert_array_equal(slopes[:, i, j], expected)
+
+
+@pytest.mark.parametrize("kind", ["groups", "rows"])
+@pytest.mark.parametrize("nan_policy", ["omit", "pairwise"])
+def test_matrices(kind, nan_policy, rng):
+    X = rng.standard_normal((200, 3))
+    X[rng.random(X.shape) < 0.1] = np.nan
+    subsets, members = make_subsets(kind, rng, 200, 30)
+    for name in ("cov", "corr"):
+        matrices = getattr(subsets, name)(X, nan_policy=nan_policy)
+        for at, (rows, _) in members.items():
+            expected = getattr(covary, name)(X[rows], nan_policy=nan_policy)
+            np.testing.assert_allclose(matrices[at], expected, atol=1e-12)
+
+
+REGRESSION_FIELDS = (
+    "coef intercept stderr intercept_stderr residual_std r2 adj_r2 fvalue f_pvalue pvalues "
+    "tvalues intercept_pvalue n rank"
+)
+
+
+def check_regressions(subsets, members, X, y, weights=None, rtol=1e-8, **options):
+    fits = subsets.regress(X, y, weights=weights, **options)
+    for at, (rows, fading) in members.items():
+        own = fading if weights is None else weights[rows] * fading
+        n = np.count_nonzero(~np.isnan(np.c_[X, y][rows]).any(axis=1) & (own > 0))
+        if n <= X.shape[1] + 2:
+            assert np.all(fits.n[at] == n)
+            continue
+        fit = covary.regress(X[rows], y[rows], weights=own, nan_policy="omit", **options)
+        for name in REGRESSION_FIELDS.split():
+            got = getattr(fits, name)[at]
+            np.testing.assert_allclose(got, getattr(fit, name), rtol=rtol, err_msg=name)
+        np.testing.assert_allclose(fits.conf_int(0.9)[at], fit.conf_int(0.9), rtol=100 * rtol)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("size", [12, 400])
+@pytest.mark.parametrize(
+    "options", [{}, {"intercept": False}, {"alpha": 3.0}, {"alpha": 3.0, "intercept": False}]
+)
+def test_regressions(kind, size, options, rng):
+    X = rng.standard_normal((1500, 3)) * [1, 1e3, 1e-2] + [5, 0, 0.01]
+    y = X @ [1, 1e-3, 50] + rng.standard_normal(1500)
+    X[rng.random(X.shape) < 0.03] = np.nan
+    subsets, members = make_subsets(kind, rng, 1500, size, 6)
+    check_regressions(subsets, members, X, y, rng.choice([0, 0.5, 1, 3], 1500), **options)
+
+
+@pytest.mark.parametrize("kind", ["groups", "rows"])
+@pytest.mark.parametrize(("offset", "scale"), [(1.7e9, 1), (0, 1e200), (0, 1e-200)])
+def test_regressions_in_any_units_on_two_targets(kind, offset, scale, rng):
+    X = rng.standard_normal((600, 2))
+    y = X @ [[1, 2], [3, -1]] + rng.standard_normal((600, 2))
+    y[rng.random(y.shape) < 0.05] = np.nan
+    check_regressions(*make_subsets(kind, rng, 600, 40, 6), (X + offset) * scale, y * scale)
+
+
+def test_hard_and_large_groups_are_refitted_from_their_rows(rng):
+    keys = np.repeat(np.arange(5), [50, 50, 50, 50, 20_000])
+    X = rng.standard_normal((len(keys), 3))
+    X[keys == 0, 2] = X[keys == 0, 0] + 1e-8 * X[keys == 0, 2]
+    X[keys == 1, 2] = X[keys == 1, :2].sum(axis=1)
+    X[keys == 2, 1] = 4
+    y = X.sum(axis=1) + rng.standard_normal(len(keys))
+    members = {k: (rows := np.flatnonzero(keys == k), np.ones(len(rows))) for k in range(5)}
+    check_regressions(covary.groupby(keys), members, X, y)
+
+
+def test_undefined_fits_are_nan_and_stop_nothing(rng):
+    X, y = rng.standard_normal((60, 2)), rng.standard_normal(60)
+    X[5, 0], X[20:30], X[40:50, 1] = np.inf, np.nan, 2 * X[40:50, 0]
+    grouped = covary.groupby(np.arange(60) // 10).regress(X, y)
+    assert np.isnan(grouped.coef).any(axis=1).tolist() == [True, False, True, False, False, False]
+    assert grouped.rank.tolist() == [0, 2, 0, 2, 1, 2]
+    rolled = covary.rolling(10).regress(X, y)
+    assert np.isnan(rolled.coef[[14, 29, 49]]).all()
+    np.testing.assert_allclose(rolled.coef[[19, 39, 59]], grouped.coef[[1, 3, 5]], rtol=1e-12)
+
+
+@pytest.mark.parametrize("outlier", [1e200, np.inf])
+def test_a_faded_outlier_leaves_no_trace(outlier, rng):
+    x = rng.standard_normal(4000)
+    spoiled = np.where(np.arange(4000) == 3, outlier, x)
+    ewm = covary.ewm(1)
+    np.testing.assert_allclose(ewm.var(spoiled)[2500:], ewm.var(x)[2500:], rtol=1e-9)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_same_bits_on_any_number_of_threads(kind, rng):
+    x, y = awkward(rng, 400_000, gaps=True)
+    subsets, _ = make_subsets(kind, rng, 400_000, 500, 0)
+    results = []
+    for count in (1, 2, 5):
+        with covary.threads(count):
+            results.append(subsets.fit_line(x, y).slope.tobytes())
+    assert len(set(results)) == 1
