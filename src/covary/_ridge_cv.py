@@ -1,0 +1,223 @@
+"""Ridge regression for many penalties at once, and their cross-validated errors.
+
+Arrays have one axis for the targets and then one for the alphas, as scikit-learn's do.
+"""
+
+import operator
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from . import _kernels, _lapack
+from ._factor import Factor, merge
+from ._gaps import no_shift
+from ._lapack import matmul, norms
+from ._parallel import fold_ranges, rows_per_task
+from ._projection import Projection
+from ._rows import Rows
+from ._solve import solve
+from ._types import Floats
+from ._wide import Columns
+
+# Penalised eigenvalues of a Gram matrix that are this far apart still give scores to about 1e-8.
+_RESOLVED = 1e-7
+
+
+def _gram(rows: Floats) -> Floats:
+    return _lapack.add_gram(np.zeros((len(rows),) * 2, order="F"), rows)
+
+
+def _resolved_eigenpairs(gram: Floats, alphas: Floats) -> tuple[Floats, Floats] | None:
+    """The eigenpairs, unless forming the Gram matrix has lost what the least alpha needs."""
+    values, vectors = _lapack.top_eigenpairs(gram)
+    return (values, vectors) if values[-1] + alphas.min() > _RESOLVED * values[0] else None
+
+
+def _centre(summary: Factor, intercept: bool) -> Floats:
+    return summary.shift() if intercept else no_shift(len(summary.origin))
+
+
+def _root(summary: Factor, intercept: bool) -> Floats:
+    """Rows with the products of [X y]: centred, or without an intercept raw."""
+    return np.vstack([summary.root, summary.origin * (0 if intercept else summary.weight**0.5)])
+
+
+def _spectral_path(
+    design: Floats, targets: Floats, alphas: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """The coefficients, with the eigenvalues and eigenvectors of design.T @ design."""
+    if len(design) > design.shape[1] and (pairs := _resolved_eigenpairs(_gram(design.T), alphas)):
+        values, axes = pairs
+        along = matmul(axes, matmul(design.T, targets))
+    else:
+        left, deviations, axes = _lapack.svd(design)
+        values, along = deviations**2, deviations[:, None] * matmul(left.T, targets)
+    return _combine(axes.T, _damped(along, values, alphas)), values, axes
+
+
+def _damped(along: Floats, values: Floats, alphas: Floats) -> Floats:
+    return along[:, :, None] / (values[:, None, None] + alphas)
+
+
+def _combine(matrix: Floats, shares: Floats) -> Floats:
+    """matrix @ shares, for each target and alpha."""
+    return matmul(matrix, shares.reshape(len(shares), -1)).reshape(-1, *shares.shape[1:])
+
+
+def ridge_path(summary: Factor, p: int, intercept: bool, alphas: Floats) -> Floats:
+    """The coefficients of the factor's other columns on its first p, from one decomposition."""
+    if not alphas.all():
+        path = np.repeat(solve(summary, p, intercept, 0.0).coef[..., None], len(alphas), 2)
+        if alphas.any():
+            path[..., alphas > 0] = ridge_path(summary, p, intercept, alphas[alphas > 0])
+        return path
+    root = _root(summary, intercept)
+    design, targets = np.ascontiguousarray(root[:, :p]), root[:, p:]
+    if len(design) <= p and (pairs := _resolved_eigenpairs(_gram(design), alphas)):
+        values, vectors = pairs
+        dual = _combine(vectors.T, _damped(matmul(vectors, targets), values, alphas))
+        return _combine(design.T, dual)
+    return _spectral_path(design, targets, alphas)[0]
+
+
+def path_intercepts(summary: Factor, path: Floats) -> Floats:
+    """The intercepts that go with the coefficients of `ridge_path`."""
+    return _combine(summary.origin[None], _to_residuals(path))[0]
+
+
+def _to_residuals(path: Floats) -> Floats:
+    """What a row of [X y] is multiplied by to give its residuals."""
+    _, targets, count = path.shape
+    return np.concatenate([-path, np.repeat(np.eye(targets)[..., None], count, 2)])
+
+
+def all_but_each(folds: Sequence[Factor]) -> Iterator[Factor]:
+    """For each fold, the others merged: those before it with those after it."""
+    after = list(accumulate(folds[:0:-1], merge))
+    yield after.pop()
+    for before in accumulate(folds[:-1], merge):
+        yield merge(before, after.pop()) if after else before
+
+
+def held_out_r2(train: Factor, test: Factor, path: Floats, intercept: bool) -> Floats:
+    """R² on the test rows for each alpha, averaged over the targets, as `r2_score` defines it."""
+    if test.n < 2:
+        return np.full(path.shape[-1], np.nan)
+    gap = (test.shift() - _centre(train, intercept))[1:].sum(axis=0)
+    rows = np.vstack([test.root, gap * test.weight**0.5])
+    residual = norms(_combine(rows, _to_residuals(path)))
+    total = norms(test.root[:, len(path) :])[:, None]
+    unexplained = np.divide(residual, total, out=np.sign(residual), where=total > 0) ** 2
+    return 1 - unexplained.mean(axis=0)
+
+
+class LeaveOneOut:
+    """Each row's residual under a fit to all the others, which is e / (1 - h).
+
+    Here e is its residual under the fit to all rows and h its leverage. In the principal axes, h
+    is a weighted sum of the row's squared scores, so all the alphas share one projection.
+    """
+
+    def __init__(self, summary: Factor, p: int, intercept: bool, alphas: Floats) -> None:
+        root, centre = _root(summary, intercept), _centre(summary, intercept)
+        path, values, axes = _spectral_path(root[:, :p], root[:, p:], alphas)
+        self.shape = path.shape[1:]
+        self.residuals = Projection(centre, _to_residuals(path).reshape(root.shape[1], -1))
+        self.scores = Projection(np.ascontiguousarray(centre[:, :p]), axes.T)
+        self.leverages = Projection(
+            no_shift(len(values)), 1 / (values[:, None] + alphas), intercept / summary.weight
+        )
+
+    def _blocks(self, rows: Rows, start: int, stop: int) -> Iterator[tuple[slice, Floats]]:
+        X = rows.X.table()
+        step = max(2**16 // (X.columns + self.shape[0] * self.shape[1]), 128)
+        for first in range(start, stop, step):
+            last = min(first + step, stop)
+            squares = self.scores.rows(X, first, last)
+            squares *= squares
+            leverages = self.leverages.rows(_kernels.Table([squares]), 0, last - first)
+            if rows.weights is not None:
+                leverages *= rows.weights[first:last, None]
+                leverages *= rows.unit
+            errors = self.residuals.rows(rows.table, first, last).reshape(-1, *self.shape)
+            errors /= np.subtract(1, leverages, out=leverages)[:, None]
+            yield slice(first, last), errors
+
+    def _step(self, rows: Rows) -> int:
+        p, outputs = rows.X.columns, self.shape[0] * self.shape[1]
+        return max(rows_per_task(rows.table.rows, p * (p + 2 * outputs) / 16 + 4 * outputs), 128)
+
+    def errors(self, rows: Rows) -> Floats:
+        errors = np.empty((rows.table.rows, *self.shape))
+
+        def fill(start: int, stop: int) -> None:
+            for where, block in self._blocks(rows, start, stop):
+                errors[where] = block
+
+        fold_ranges(fill, rows.table.rows, self._step(rows))
+        return errors
+
+    def sum_of_squares(self, rows: Rows) -> Floats:
+        """The weighted sum of the squared errors, without holding them all."""
+
+        def part(start: int, stop: int) -> Floats:
+            total = np.zeros(self.shape)
+            for where, block in self._blocks(rows, start, stop):
+                block = weighted(block, None if rows.weights is None else rows.weights[where])
+                total += np.einsum("ijk,ijk->jk", block, block)
+            return total * rows.unit
+
+        return fold_ranges(part, rows.table.rows, self._step(rows), operator.add)
+
+
+def weighted(errors: Floats, weights: Any) -> Floats:
+    """Errors times the roots of their rows' weights, in place. Weight 0 clears a NaN too."""
+    if weights is not None:
+        errors[weights == 0] = 0
+        errors *= np.sqrt(weights, dtype=np.float64)[:, None, None]
+    return errors
+
+
+def wide_leave_one_out(columns: Columns, intercept: bool, alphas: Floats) -> Floats:
+    """The errors of `LeaveOneOut` for rows that the columns can fit exactly.
+
+    There h is near 1 and e near 0. With K = X X.T + alpha I, their ratio is K⁻¹y / diag(K⁻¹),
+    in which nothing cancels.
+    """
+    rows, p, n = columns.rows, columns.p, columns.factor.n
+    centre = _centre(columns.factor, intercept)
+    # Centring has removed one direction, which must not count towards diag(K⁻¹).
+    basis = _complement(columns.root_weights()) if intercept else np.eye(n)
+    gram = columns.gram(centred=intercept)
+    gram = matmul(basis, matmul(gram + np.triu(gram, 1).T, basis.T))
+    axes = None
+    if not (pairs := _resolved_eigenpairs(gram, alphas)):
+        design = rows.centred(centre, np.full(centre.shape[1], rows.unit**0.5), range(p))
+        left, deviations, axes = _lapack.svd(matmul(basis, design))
+        pairs = deviations**2, left.T
+    values, vectors = pairs[0], matmul(pairs[1], basis)
+    shares = _damped(matmul(vectors, columns.targets(intercept)), values, alphas)
+    dual = _combine(vectors.T, shares)
+    errors = dual / matmul(vectors.T**2, 1 / (values[:, None] + alphas))[:, None]
+    if rows.weights is None:
+        return errors
+    # `Columns` has the rows heaviest first. One of weight 0 is left out of the full fit already.
+    if axes is None:
+        path = columns.combine_rows(dual.reshape(n, -1).T, centred=intercept).T
+    else:
+        path = _combine(axes.T * deviations, shares)
+    residuals = _to_residuals(path.reshape(p, *dual.shape[1:])).reshape(centre.shape[1], -1)
+    every = Projection(centre, residuals)(rows.table)[0].reshape(-1, *dual.shape[1:])
+    weights = rows.weights.astype(np.float64) * rows.unit
+    kept = np.argsort(-weights, kind="stable")[:n]
+    every[kept] = errors / np.sqrt(weights[kept, None, None])
+    return every
+
+
+def _complement(unit: Floats) -> Floats:
+    """Orthonormal rows at right angles to a positive unit vector, by Householder's reflection."""
+    normal = unit.copy()
+    normal[0] += 1
+    return (np.eye(len(unit)) - np.outer(normal, normal / normal[0]))[1:]

@@ -1,0 +1,15 @@
+"""scikit-learn estimators computed by covary: change the import and keep the rest."""
+
+from ._linear import GradientDescentRegressor, LinearRegression, Ridge
+from ._pca import PCA
+from ._ridge_search import RidgeCV
+from ._scaler import StandardScaler
+
+__all__ = [
+    "PCA",
+    "GradientDescentRegressor",
+    "LinearRegression",
+    "Ridge",
+    "RidgeCV",
+    "StandardScaler",
+]

@@ -1,0 +1,385 @@
+"""Least squares, ridge and gradient descent as scikit-learn regressors."""
+
+from functools import partial
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn import linear_model
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.metrics import r2_score
+from sklearn.utils import column_or_1d
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from .. import _lapack
+from .._descent import Surface, descend, surface_of
+from .._factor import Factor, factor, merge
+from .._input import check_number, lazy_adapter
+from .._refine import refine
+from .._regression import TOLERANCE, fit_rows
+from .._rows import Rows
+from .._solve import Solution, solve
+from .._statistics import mean, var
+from .._types import Floats, Values
+from .._wide import Columns, is_wide
+from ._base import Attributes, Estimator, Fitted, check_width, fitting, kept_from_fit
+from ._outputs import output_type, project
+from ._sample import Sample
+
+
+def _targets(sample: Sample) -> str:
+    assert sample.y
+    count, labels = sample.y.columns, sample.y.labels()
+    return f"the columns {labels}" if labels and count > 1 else f"{count} column(s)"
+
+
+class Regressor(Estimator):
+    coef_ = Fitted()
+    intercept_ = Fitted()
+
+    def _sample(self, X: Values, y: Values, weights: Values, batch: bool = False) -> Sample:
+        if y is None:
+            raise ValueError(
+                f"This {type(self).__name__} estimator requires y to be passed, but the target y "
+                "is None."
+            )
+        sample = Sample(X, y, weights, batch=batch)
+        if batch and (given := _targets(sample)) != getattr(self, "_targets", given):
+            raise ValueError(f"y has {given}, but earlier batches had {self._targets}")
+        return sample
+
+    def _begin(self, sample: Sample) -> None:
+        super()._begin(sample)
+        self._targets = _targets(sample)
+
+    def predict(self, X: Values) -> Any:
+        """``X @ coef_.T + intercept_``, which is lazy for a Dask collection.
+
+        Examples
+        --------
+        >>> from covary.sklearn import LinearRegression
+        >>> LinearRegression().fit([[0], [1], [2]], [1, 3, 5]).predict([[10]])
+        array([21.])
+        """
+        coef = np.asarray(self.coef_)
+        if lazy := lazy_adapter(X):
+            return lazy.map_rows(self.predict, X, coef.shape[:-1])
+        data = self._read(X)
+        check_width(self, data, coef.shape[-1])
+        return project(data, None, coef.T, self.intercept_, output_type(data, coef))
+
+    def score(self, X: Values, y: Values, sample_weight: Values = None) -> float:
+        """R² of the predictions, as `sklearn.metrics.r2_score` defines it.
+
+        Examples
+        --------
+        >>> from covary.sklearn import LinearRegression
+        >>> LinearRegression().fit([[0], [1], [2]], [1, 3, 5]).score([[0], [1]], [1, 5])
+        0.5
+        """
+        predicted = np.asarray(self.predict(X))
+        observed = np.asarray(y)
+        if observed.shape == predicted.shape and observed.dtype.kind in "iuf":
+            weights = None if sample_weight is None else np.asarray(sample_weight)
+            total = var(observed, ddof=0, weights=weights)
+            errors = np.subtract(observed, predicted, dtype=np.float64)
+            residual = mean(np.square(errors, out=errors), weights=weights)
+            if np.all((total > 0) & np.isfinite(total + residual)):
+                return float(1 - np.mean(residual / total))
+        # Odd shapes, constant targets and bad values have conventions and messages of their own.
+        return r2_score(observed, predicted, sample_weight=sample_weight)
+
+
+def published(coef: Floats, intercept: Floats | None, flat: bool, dtype: type) -> Attributes:
+    """p × k coefficients and k intercepts as scikit-learn shapes them. `flat` is for a 1-D y."""
+    return {
+        "coef_": np.array(coef[:, 0] if flat else coef.T, dtype, order="C"),
+        "intercept_": 0.0 if intercept is None else intercept.astype(dtype)[0 if flat else ...],
+    }
+
+
+def _least_squares(solution: Solution, flat: bool, dtype: type) -> Attributes:
+    intercept = solution.intercept if solution.fits_intercept else None
+    return published(solution.coef, intercept, flat, dtype) | {"rank_": solution.rank}
+
+
+def _solved(summary: Factor, p: int, intercept: bool, flat: bool, dtype: type) -> Attributes:
+    return _least_squares(solve(summary, p, intercept, 0.0), flat, dtype)
+
+
+def _singular_values(summary: Factor, p: int, intercept: bool, dtype: type) -> Attributes:
+    means = summary.origin[:p] * (0 if intercept else summary.weight**0.5)
+    values = _lapack.svd(np.vstack([summary.root[:, :p], means]))[1]
+    return {"singular_": values[: min(summary.n, p)].astype(dtype)}
+
+
+class LinearRegression(Regressor, linear_model.LinearRegression):
+    """Ordinary least squares, with the parameters and attributes of scikit-learn's class.
+
+    Parameters
+    ----------
+    fit_intercept : bool
+    copy_X, n_jobs
+        Without effect: X is neither copied nor changed.
+    tol : float
+        At most 1e-6. Only directions that are lost in rounding are left out of the fit.
+    positive : bool
+        Must be False.
+
+    Attributes
+    ----------
+    coef_, intercept_, rank_, singular_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> from covary.sklearn import LinearRegression
+    >>> LinearRegression().fit([[0, 1], [1, 0], [2, 2], [3, 1]], [3, 2, 7, 6]).coef_
+    array([1., 2.])
+    """
+
+    rank_ = Fitted()
+    singular_ = Fitted()
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if getattr(self, "tol", 0) > 1e-6:
+            raise ValueError(
+                f"tol={self.tol} is not supported by covary's LinearRegression, which never cuts "
+                "off small singular values; use Ridge, or PCA first"
+            )
+
+    @fitting
+    def fit(self, X: Values, y: Values, sample_weight: Values = None) -> Self:
+        """Fit to arrays, data frames or Dask collections, and return self.
+
+        Examples
+        --------
+        >>> from covary.sklearn import LinearRegression
+        >>> LinearRegression().fit([[0], [1], [2]], [1, 3, 9], sample_weight=[1, 1, 0]).coef_
+        array([2.])
+        """
+        sample = self._sample(X, y, sample_weight)
+        rows, p, intercept = sample.rows, sample.X.columns, bool(self.fit_intercept)
+        solution = (
+            fit_rows(rows, intercept, 0) if rows else solve(sample.summary(), p, intercept, 0)
+        )
+        self._begin(sample)
+        vars(self).update(_least_squares(solution, sample.flat, self._dtype))
+        self._summary = kept_from_fit(solution.factor, p)
+        singular = partial(_singular_values, solution.factor, p, intercept, self._dtype)
+        if self._summary:
+            self._defer(("singular_",), singular)
+        elif len(solution.factor.root) or not rows:
+            vars(self).update(singular())
+        else:
+            squares = _lapack.top_eigenpairs(Columns(rows).gram(centred=intercept))[0]
+            squares[solution.rank :] = 0
+            self.singular_ = np.sqrt(squares).astype(self._dtype)
+        return self
+
+    @fitting
+    def partial_fit(self, X: Values, y: Values, sample_weight: Values = None) -> Self:
+        """Add a batch of any size. The result is that of one `fit` to all the rows so far.
+
+        Examples
+        --------
+        >>> from covary.sklearn import LinearRegression
+        >>> model = LinearRegression().partial_fit([[0]], [1]).partial_fit([[2]], [5])
+        >>> model.coef_.round(6)
+        array([2.])
+        """
+        sample = self._sample(X, y, sample_weight, batch=True)
+        if self._add_batch(sample, Sample.summary, merge):
+            problem = self._summary, sample.X.columns, bool(self.fit_intercept)
+            solved = partial(_solved, *problem, sample.flat, self._dtype)
+            self._defer(("coef_", "intercept_", "rank_"), solved)
+            self._defer(("singular_",), partial(_singular_values, *problem, self._dtype))
+        return self
+
+
+def ridge_solutions(
+    rows: Rows | None, summary: Factor | None, p: int, intercept: bool, alphas: list[float]
+) -> list[Solution]:
+    """One solution for all the targets or, if their alphas differ, one for each.
+
+    Either the rows or their factor will do. The rows allow refinement, and a route for wide data.
+    """
+    same = len(set(alphas)) == 1
+    solutions = []
+    for k, alpha in enumerate(alphas[:1] if same else alphas):
+        own = rows if same or not (rows and rows.y) else rows.with_columns(rows.X, rows.y.take([k]))
+        if summary is None:
+            assert own
+            solutions.append(fit_rows(own, intercept, alpha))
+            continue
+        part = summary if same else summary.take([*range(p), p + k])
+        solutions.append(solve(part, p, intercept, alpha))
+        if own:
+            refine(own, solutions[-1])
+    return solutions
+
+
+def published_ridge(solutions: list[Solution], flat: bool, dtype: type) -> Attributes:
+    coef, intercept = solutions[0].coef, solutions[0].intercept
+    if len(solutions) > 1:
+        coef = np.hstack([solution.coef for solution in solutions])
+        intercept = np.hstack([solution.intercept for solution in solutions])
+    found = published(coef, intercept if solutions[0].fits_intercept else None, flat, dtype)
+    if coef.shape[1] == 1:  # scikit-learn's ridge flattens a single column of y
+        found["coef_"] = found["coef_"].ravel()
+    return found
+
+
+def _solved_ridge(
+    summary: Factor, p: int, intercept: bool, alphas: list[float], flat: bool, dtype: type
+) -> Attributes:
+    return published_ridge(ridge_solutions(None, summary, p, intercept, alphas), flat, dtype)
+
+
+class Ridge(Regressor, linear_model.Ridge):
+    """Ridge regression, with the parameters and attributes of scikit-learn's class.
+
+    Parameters
+    ----------
+    alpha : float or array_like
+        The penalty on the squared norm of `coef_`: one for all the targets, or one for each.
+    fit_intercept : bool
+    copy_X, max_iter, tol, solver, random_state
+        Without effect: every solver gets the direct solution, and X is not changed.
+    positive : bool
+        Must be False.
+
+    Attributes
+    ----------
+    coef_, intercept_, n_iter_, solver_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> from covary.sklearn import Ridge
+    >>> Ridge(alpha=2).fit([[0], [1], [2]], [1, 3, 5]).coef_
+    array([1.])
+    """
+
+    def _alphas(self, sample: Sample) -> list[float]:
+        alphas = [self.alpha] if type(self.alpha) is float else np.ravel(self.alpha).tolist()
+        if sample.y and len(alphas) not in (1, sample.y.columns):
+            raise ValueError(
+                "Number of targets and number of penalties do not correspond: "
+                f"{len(alphas)} != {sample.y.columns}"
+            )
+        return [check_number("alpha", alpha) for alpha in alphas]
+
+    def _begin(self, sample: Sample) -> None:
+        super()._begin(sample)
+        self.n_iter_, self.solver_ = 1, "cholesky"
+
+    @fitting
+    def fit(self, X: Values, y: Values, sample_weight: Values = None) -> Self:
+        """Fit to arrays, data frames or Dask collections, and return self.
+
+        Examples
+        --------
+        >>> from covary.sklearn import Ridge
+        >>> Ridge(alpha=[0, 2]).fit([[0], [1], [2]], [[1, 1], [3, 3], [5, 5]]).coef_.ravel()
+        array([2., 1.])
+        """
+        sample = self._sample(X, y, sample_weight)
+        rows, p, alphas = sample.rows, sample.X.columns, self._alphas(sample)
+        summary = (
+            sample.summary() if not rows else None if is_wide(rows) else factor(rows, TOLERANCE)
+        )
+        solutions = ridge_solutions(rows, summary, p, bool(self.fit_intercept), alphas)
+        self._begin(sample)
+        vars(self).update(published_ridge(solutions, sample.flat, self._dtype))
+        self._summary = summary and kept_from_fit(summary, p)
+        return self
+
+    @fitting
+    def partial_fit(self, X: Values, y: Values, sample_weight: Values = None) -> Self:
+        """Add a batch of any size. The result is that of one `fit` to all the rows so far.
+
+        Examples
+        --------
+        >>> from covary.sklearn import Ridge
+        >>> Ridge(alpha=2).partial_fit([[0]], [1]).partial_fit([[2]], [5]).coef_.round(6)
+        array([1.])
+        """
+        sample = self._sample(X, y, sample_weight, batch=True)
+        alphas = self._alphas(sample)
+        if self._add_batch(sample, Sample.summary, merge):
+            problem = self._summary, sample.X.columns, bool(self.fit_intercept), alphas
+            solved = partial(_solved_ridge, *problem, sample.flat, self._dtype)
+            self._defer(("coef_", "intercept_"), solved)
+        return self
+
+
+class GradientDescentRegressor(Regressor, RegressorMixin, BaseEstimator):
+    """Least squares by `covary.gradient_descent`, for one target.
+
+    Parameters
+    ----------
+    learning_rate : float or "auto"
+        A number gives plain steps. "auto" standardises the columns and adds momentum.
+    tol : float
+        Stop when every parameter's step is below this. 0 asks for exactly `max_iter` steps.
+    max_iter : int
+        Ending here warns, unless `tol` is 0.
+    history : bool
+        Whether to keep the state after each step in `history_`.
+
+    Attributes
+    ----------
+    coef_, intercept_, n_iter_, converged_, history_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> from covary.sklearn import GradientDescentRegressor
+    >>> model = GradientDescentRegressor().fit([[0], [1], [2]], [1, 3, 5])
+    >>> model.converged_, model.coef_.round(6)
+    (True, array([2.]))
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "learning_rate": [Interval(Real, 0, None, closed="neither"), StrOptions({"auto"})],
+        "tol": [Interval(Real, 0, None, closed="left")],
+        "max_iter": [Interval(Integral, 0, None, closed="left")],
+        "history": ["boolean"],
+    }
+
+    def __init__(
+        self,
+        *,
+        learning_rate: float | str = "auto",
+        tol: float = 1e-12,
+        max_iter: int = 100_000,
+        history: bool = False,
+    ) -> None:
+        self.learning_rate, self.tol, self.max_iter = learning_rate, tol, max_iter
+        self.history = history
+
+    @fitting
+    def fit(self, X: Values, y: Values, sample_weight: Values = None) -> Self:
+        """Descend from zero on arrays, data frames or Dask collections, and return self.
+
+        Examples
+        --------
+        >>> from covary.sklearn import GradientDescentRegressor
+        >>> model = GradientDescentRegressor(learning_rate=0.1, tol=0, max_iter=1)
+        >>> model.fit([[0], [1], [2]], [1, 3, 5]).coef_.round(3)
+        array([0.867])
+        """
+        sample = self._sample(X, y, sample_weight)
+        if sample.y and not sample.flat:
+            if sample.y.columns > 1:
+                raise ValueError(f"y should be a 1d array, but has {sample.y.columns} columns")
+            column_or_1d(np.empty((1, 1)), warn=True)  # for its warning about a column vector
+        surface = surface_of(sample.rows) if sample.rows else Surface(sample.summary())
+        options = {name: getattr(self, name) for name in self._parameter_constraints}
+        descent = descend(surface, **options)
+        self._begin(sample)
+        vars(self).update(
+            published(descent.coef[:, None], np.array([descent.intercept]), True, self._dtype)
+        )
+        self.n_iter_, self.converged_ = descent.n_iter, descent.converged
+        self.history_ = descent.history
+        return self

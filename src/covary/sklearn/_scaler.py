@@ -1,0 +1,203 @@
+"""Standardising columns as a scikit-learn transformer."""
+
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+
+from .. import _kernels
+from .._gaps import no_shift, refuse_nonfinite
+from .._input import Data, lazy_adapter
+from .._projection import centre_into, output_like
+from .._rows import Rows
+from .._series import COUNT, WEIGHT, X_MEAN, evaluate, in_true_units
+from .._types import Floats, Values
+from ._base import Attributes, Estimator, Fitted, check_width, fitting
+from ._outputs import Centre, refuse, shift_for
+from ._sample import Sample, read_matrix
+
+# A column of floats that varies by less than this fraction of its mean varies by rounding alone.
+_ROUNDING = 2.0**-51
+
+
+def _of_rows(rows: Rows) -> Floats | None:
+    if rows.weights is not None and not rows.weights.any():
+        return None
+    summaries = rows.column_summaries()
+    if not _kernels.all_finite(summaries):
+        refuse_nonfinite(rows.X, rows.weights, nan=False, infinity=True)
+    return in_true_units(summaries, rows.unit)
+
+
+def _summarise(sample: Sample) -> Floats | None:
+    return sample.reduce(_of_rows, _kernels.merge_summaries)
+
+
+def _published(
+    summaries: Floats, with_mean: bool, with_std: bool, weighted: bool, floats: list[float]
+) -> Attributes:
+    seen = summaries[WEIGHT].copy() if weighted else summaries[COUNT].astype(np.int64)
+    mean = evaluate(summaries, "mean", 0)[0]
+    shift = summaries[X_MEAN] / summaries[X_MEAN.start]
+    shift[1, summaries[COUNT] == 0] = np.nan
+    variance = scale = None
+    if with_std:
+        variance, scale = evaluate(summaries, "var", 0)[0], evaluate(summaries, "std", 0)[0]
+        scale[scale <= np.abs(mean) * np.minimum(2 * np.array(floats), _ROUNDING)] = 1
+    return {
+        "mean_": mean if with_mean or with_std else None,
+        "var_": variance,
+        "scale_": scale,
+        "n_samples_seen_": seen[0] if (seen == seen[0]).all() else seen,
+        "_centre": Centre(shift, mean),
+    }
+
+
+class StandardScaler(Estimator, OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+    """Remove each column's mean and divide by its deviation, as scikit-learn's class does.
+
+    The variance divides by n. NaN is left out of the fit and passes through `transform`.
+
+    Parameters
+    ----------
+    copy : bool
+        If False, a writable float64 or float32 array is transformed in place.
+    with_mean, with_std : bool
+
+    Attributes
+    ----------
+    mean_, var_, scale_, n_samples_seen_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> from covary.sklearn import StandardScaler
+    >>> StandardScaler().fit_transform([[1], [np.nan], [5]]).ravel()
+    array([-1., nan,  1.])
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        name: ["boolean"] for name in ("copy", "with_mean", "with_std")
+    }
+
+    mean_ = Fitted()
+    var_ = Fitted()
+    scale_ = Fitted()
+    n_samples_seen_ = Fitted()
+    _centre = Fitted()
+
+    def __init__(self, *, copy: bool = True, with_mean: bool = True, with_std: bool = True) -> None:
+        self.copy, self.with_mean, self.with_std = copy, with_mean, with_std
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _results(self, sample: Sample) -> "partial[Attributes]":
+        # Weights of 1 count rows too, so only a difference between the two shows any others.
+        weighted = (
+            sample.arguments[2] is not None or (self._summary[WEIGHT] != self._summary[COUNT]).any()
+        )
+        options = self.with_mean, self.with_std, weighted, sample.X.rounding()
+        return partial(_published, self._summary, *options)
+
+    @fitting
+    def fit(self, X: Values, y: Values = None, sample_weight: Values = None) -> Self:
+        """Fit to an array, a data frame or a Dask collection, and return self.
+
+        A `sample_weight` of k counts its row k times.
+
+        Examples
+        --------
+        >>> from covary.sklearn import StandardScaler
+        >>> StandardScaler().fit([[0], [4]], sample_weight=[3, 1]).var_
+        array([3.])
+        """
+        sample = Sample(X, None, sample_weight, "omit")
+        summaries = _summarise(sample)
+        self._begin(sample)
+        self._summary = summaries
+        vars(self).update(self._results(sample)())
+        return self
+
+    @fitting
+    def partial_fit(self, X: Values, y: Values = None, sample_weight: Values = None) -> Self:
+        """Add a batch of any size. The result is that of one `fit` to all the rows so far.
+
+        Examples
+        --------
+        >>> from covary.sklearn import StandardScaler
+        >>> StandardScaler().partial_fit([[0]]).partial_fit([[4]]).scale_
+        array([2.])
+        """
+        sample = Sample(X, None, sample_weight, "omit", batch=True)
+        if self._add_batch(sample, _summarise, _kernels.merge_summaries):
+            self._defer(_RESULTS, self._results(sample))
+        return self
+
+    def transform(self, X: Values, copy: bool | None = None) -> Any:
+        """``(X - mean_) / scale_``, which is lazy for a Dask collection.
+
+        Examples
+        --------
+        >>> from covary.sklearn import StandardScaler
+        >>> StandardScaler().fit([[0], [4]]).transform([[8]])
+        array([[3.]])
+        """
+        return self._standardised(X, copy)
+
+    def _standardised(self, X: Values, copy: bool | None = True) -> Any:
+        mean, scale = self.mean_, self.scale_
+        if lazy := lazy_adapter(X):
+            return lazy.map_rows(self._standardised, X, (self.n_features_in_,))
+        data = self._read(X)
+        if self.with_mean:
+            shift = shift_for(mean, vars(self).get("_centre"))
+        else:
+            shift = no_shift(data.shape[1])
+        check_width(self, data, shift.shape[1])
+        return self._write(X, data, shift, np.divide(shift[0], scale if self.with_std else 1), copy)
+
+    def inverse_transform(self, X: Values, copy: bool | None = None) -> Any:
+        """``X * scale_ + mean_``, which is lazy for a Dask collection.
+
+        Examples
+        --------
+        >>> from covary.sklearn import StandardScaler
+        >>> StandardScaler().fit([[0], [4]]).inverse_transform([[3]])
+        array([[8.]])
+        """
+        mean, scale = self.mean_, self.scale_
+        if lazy := lazy_adapter(X):
+            return lazy.map_rows(
+                partial(self.inverse_transform, copy=True), X, (self.n_features_in_,)
+            )
+        data = read_matrix(X)
+        check_width(self, data, getattr(self, "n_features_in_", data.shape[1]))
+        shift = no_shift(data.shape[1])  # the kernel takes x to x * shift[0] - shift[1]
+        factors = shift[0].copy()
+        shift[0], shift[1] = (
+            scale if self.with_std else 1,
+            np.negative(mean) if self.with_mean else 0,
+        )
+        return self._write(X, data, shift, factors, copy)
+
+    def _write(
+        self, X: Values, data: Data, shift: Floats, factors: Floats, copy: bool | None
+    ) -> Any:
+        table = data.table()
+        in_place = (
+            not (self.copy if copy is None else copy)
+            and X is data.blocks[0]
+            and X.dtype.char in "df"
+            and X.flags.writeable
+        )
+        out = X if in_place else output_like(data, table)
+        if not centre_into(out, table, shift, factors):
+            refuse(data, nan=False)
+        return out
+
+
+_RESULTS = tuple(name for name, value in vars(StandardScaler).items() if isinstance(value, Fitted))
