@@ -16,6 +16,7 @@ c_args = cc.get_supported_arguments(
 c_args += '-DCOVARY_VERSION="@0@"'.format(meson.project_version())
 if cc.get_id() != 'msvc'
   # Tiles and merges stay in registers only if they are inlined with their constant arguments.
+  # This needs Cython 3.3: the inline integer conversions of older versions are recursive.
   c_args += '-DCYTHON_INLINE=inline __attribute__((always_inline))'
 endif
 
