@@ -7,6 +7,7 @@ is, so a cell is a slice of one block of each and nothing has to be concatenated
 import math
 import operator
 import re
+import sys
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -33,7 +34,7 @@ Axes = tuple[int | None, ...]  # the grid's axis for each of an argument's; None
 Piece = tuple[int, slice]  # along one axis: a block, and a range within it
 
 
-class UnevenPartitionsError(ValueError):
+class _UnevenPartitionsError(Exception):
     """Partitions of unknown length were paired one to one, and turned out not to match."""
 
 
@@ -61,7 +62,8 @@ def collection(values: Values, argument: str) -> Any:
 
 
 def is_frame(values: Any) -> bool:
-    return hasattr(values, "divisions")
+    frames = sys.modules.get("dask.dataframe")  # which needs pandas, so it is not imported here
+    return frames is not None and isinstance(values, frames.DataFrame | frames.Series)
 
 
 def with_whole_rows(values: Any) -> Any:
@@ -167,7 +169,7 @@ class Grid:
         return Grid([source.counted() for source in self.sources], self.check)
 
     def _edges(self, axis: int) -> Any:
-        cuts = [np.cumsum(sizes) for sizes in self._chunks(axis)] or [[1]]
+        cuts = [np.cumsum(sizes) for sizes in self._chunks(axis) or [(1,)]]
         return np.unique(np.concatenate([[0], *cuts]))
 
     def _pieces(self, axis: int) -> list[list[Piece]]:
@@ -185,11 +187,7 @@ class Grid:
             pieces.append([*zip(blocks.tolist(), map(slice, starts.tolist(), stops.tolist()))])
         return pieces
 
-    def reduction(self, summarise: Callable[..., Any], merge: Callable[[Any, Any], Any]) -> Delayed:
-        """An object array with one `Part` for each column of cells, not yet computed.
-
-        `summarise` takes a cell's arguments by name.
-        """
+    def _graph(self, summarise: Callable[..., Any], merge: Callable[[Any, Any], Any]) -> Delayed:
         pieces = [self._pieces(axis) for axis in range(self.ndim)]
         cells, *columns = (len(along[0]) if along else 1 for along in pieces)
         plans = [
@@ -214,17 +212,20 @@ class Grid:
                 groups = [keys[k : k + _FAN_IN] for k in range(0, len(keys), _FAN_IN)]
                 keys = [add(partial(_merge_parts, merge), *group) for group in groups]
             roots += keys
-        result = add(partial(_arrange, columns), *roots)
+        tasks[name] = (partial(_arrange, columns), *roots)
         inputs = [source.blocks.flat[0] for source in self.sources if source.blocks is not None]
-        return Delayed(result, HighLevelGraph.from_collections(name, tasks, inputs), layer=name)
+        return Delayed(name, HighLevelGraph.from_collections(name, tasks, inputs))
 
     def reduce(self, summarise: Callable[..., Any], merge: Callable[[Any, Any], Any]) -> Any:
-        """Compute `reduction`."""
+        """An object array with one `Part` for each column of cells.
+
+        `summarise` takes a cell's arguments by name, and `merge` two of its results.
+        """
         try:
-            return self.reduction(summarise, merge).compute()
-        except UnevenPartitionsError:
+            return self._graph(summarise, merge).compute()
+        except _UnevenPartitionsError:
             self.sources = self._counted().sources
-            return self.reduction(summarise, merge).compute()
+            return self._graph(summarise, merge).compute()
 
     def column(self, cell: tuple[int, ...], column: int) -> int:
         """The number, among all the series, of one that a column of cells numbers its own way."""
@@ -239,8 +240,8 @@ class Grid:
         within = np.unravel_index(column, [np.diff(edge)[k] for edge, k in zip(bounds, cell)])
         return int(np.ravel_multi_index(np.add(starts, within), [edge[-1] for edge in bounds]))
 
-    def refuse_empty(self) -> None:
-        """Raise as the in-memory call does, now that the data have turned out to be empty."""
+    def check_shapes(self) -> None:
+        """Check again with every size known, which is worth a pass if no values were found."""
         self._counted()
 
 
@@ -291,9 +292,7 @@ def _summarise_cell(
         for axis, size in zip(cut.axes, data.shape):
             sizes.setdefault(axis, set()).add(size)
     if any(len(sizes[axis]) > 1 for axis in unknown):
-        raise UnevenPartitionsError(
-            f"the partitions of {' and '.join(cell)} differ in length; partition them alike"
-        )
+        raise _UnevenPartitionsError("the partitions differ in length, and will be counted")
     rows = max(sizes[0])
     if any(0 in data.shape for data in cell.values()):
         return Part(rows)

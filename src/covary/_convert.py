@@ -45,11 +45,24 @@ def with_gaps(values: Any, missing: Any) -> Any:
 
 
 def _split(integers: Any) -> Any:
-    """64-bit integers as their float64 and its rounding error, in a complex array."""
+    """64-bit integers in a type that can hold a NaN and rounds none of them."""
     low = integers & 0x7FF
-    split = integers.astype(np.complex128)
-    split.imag = ((integers - low).astype(np.float64) - split.real) + low
+    rounded = integers.astype(np.float64)
+    return _with_errors(rounded, ((integers - low).astype(np.float64) - rounded) + low)
+
+
+def _with_errors(rounded: Any, errors: Any) -> Any:
+    """float64 values; if rounding changed any, a complex array of each and its error."""
+    if not np.any(errors):
+        return rounded
+    split = rounded.astype(np.complex128)
+    split.imag = np.reshape(errors, rounded.shape)
     return split
+
+
+def _may_have_rounded(array: Any) -> bool:
+    """NumPy makes floats of a list's integers if one is past int64, or if a NaN is among them."""
+    return bool(np.count_nonzero(np.abs(array) >= 2**53))
 
 
 def readable(values: Any, what: str, *, exact: bool = False) -> Any:
@@ -75,6 +88,12 @@ def readable(values: Any, what: str, *, exact: bool = False) -> Any:
         raise ValueError(f"{what} is not a rectangular array of numbers: {error}") from None
     if array.dtype.kind == "O":
         return _from_objects(array, what)
+    if array.dtype.kind == "f" and array.dtype.itemsize > 8:
+        rounded = array.astype(np.float64)
+        errors = np.subtract(array, rounded, np.zeros_like(array), where=np.isfinite(rounded))
+        return _with_errors(rounded, errors)
+    if isinstance(values, list | tuple) and array.dtype == np.float64 and _may_have_rounded(array):
+        return _from_objects(np.array(values, object), what)
     if array.dtype.kind not in "biuf":
         raise refusal(what, array.dtype.kind, array.dtype)
     native = array.dtype.newbyteorder("=")
@@ -95,6 +114,14 @@ def _from_objects(array: Any, what: str) -> Any:
         if not issubclass(kind, numbers.Real | decimal.Decimal | np.bool_):
             code = "U" if issubclass(kind, str | bytes) else "c" if kind is complex else "O"
             raise refusal(what, code, kind.__name__)
-    missing = np.array([type(item) in gaps for item in items], bool).reshape(array.shape)
-    values = np.array([0 if type(item) in gaps else item for item in items]).reshape(array.shape)
-    return with_gaps(values if values.dtype in READABLE else values.astype(np.float64), missing)
+    rounded = np.array([np.nan if type(item) in gaps else item for item in items], np.float64)
+    errors = np.zeros(len(items))
+    for i in np.flatnonzero(np.abs(rounded) >= 2**53).tolist():
+        if isinstance(items[i], numbers.Integral):
+            errors[i] = int(items[i]) - int(rounded[i])
+        if errors[i] and abs(rounded[i]) > 2**64:
+            raise ValueError(
+                f"{what} holds {items[i]}, which does not fit in 64 bits; subtract a common "
+                "origin, or convert to float"
+            )
+    return _with_errors(rounded.reshape(array.shape), errors)

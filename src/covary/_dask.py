@@ -5,28 +5,31 @@ import operator
 import re
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-import dask
+import dask.array
 import numpy as np
 
 from . import _blocks, _kernels
 from ._blocks import Grid, collection, is_frame, with_whole_rows
 from ._convert import is_lazy
+from ._descent import _read_one_target
 from ._factor import Factor, factor, merge
 from ._gaps import NAN_POLICIES, refuse_nonfinite
 from ._inference import Inference
-from ._input import Data, as_data, as_matrix, check_choice, labelled
+from ._input import Data, as_data, check_choice, labelled
 from ._line import Line, line_from
-from ._moments import TOLERANCE, Moments, matrix_of
+from ._moments import TOLERANCE, Moments, matrix_of, moments_of
 from ._pca import PrincipalComponents
-from ._projection import centre_into, output_like
+from ._projection import centre_into
 from ._regression import Regression, read_model, require_rows
 from ._rows import Rows
 from ._series import COUNT, Series, evaluate, in_true_units, pooled, summarise
 from ._solve import Solution
 from ._statistics import centring
 from ._types import Floats, Values
+
+T = TypeVar("T")
 
 _COLUMN = re.compile(r"(?<=, column )\d+")
 
@@ -69,7 +72,7 @@ def fit_line(
     x: Values, y: Values, method: str, axis: int | None, weights: Values, nan_policy: str
 ) -> Line:
     fields, _ = _series_fields(method, x, y, axis, 1, weights, nan_policy)
-    return line_from(fields) if fields.ndim == 1 else Line(fields)
+    return line_from(fields, method) if fields.ndim == 1 else Line(fields, method=method)
 
 
 def _series_fields(
@@ -93,7 +96,7 @@ def _series_fields(
     _raise_first_fault(grid, parts)
     found = [part.summary for part in parts.flat if part.summary is not None]
     if not found:
-        grid.refuse_empty()
+        grid.check_shapes()
     if axis is None:
         return evaluate(reduce(Summaries.merge, found).values, statistic, ddof)[:, 0], None
 
@@ -139,40 +142,43 @@ def _raise_first_fault(grid: Grid, parts: Any) -> None:
 # Whole rows
 
 
-def _row_grid(
-    check: Callable[..., Any], X: Values, y: Values, weights: Values, argument: str = "X"
-) -> Grid:
+def _on_rows(function: Callable[[Rows], T], read: Callable[..., Rows], **cell: Data) -> T:
+    return function(read(cell.get("X") or cell["x"], cell.get("y"), cell.get("weights")))
+
+
+def reduce_rows(
+    function: Callable[[Rows], T],
+    combine: Callable[[T, T], T],
+    X: Values,
+    y: Values,
+    weights: Values,
+    nan_policy: str,
+    *,
+    read: Callable[..., Rows] = Rows.read,
+    argument: str = "X",
+) -> T:
+    """Combine `function` of each partition that has rows, in order. `read` checks them."""
+    read = partial(read, nan_policy=nan_policy)
     sources = _blocks.read({argument: X, "y": y, "weights": weights}, whole_rows=True)
     for source in sources:
-        source.axes = (0, *[None] * len(source.shape))[: len(source.shape)]
-    return Grid(sources, check)
-
-
-def _reduce_rows(grid: Grid, summarise: Callable[..., Any], merge: Callable[..., Any]) -> Any:
-    summary = grid.reduce(summarise, merge).item().checked()
-    if summary is None:
-        grid.refuse_empty()
-    return summary
-
-
-def _of_rows(nan_policy: Any, X: Data, y: Values = None, weights: Values = None) -> Moments:
-    return Moments(nan_policy=nan_policy).update(X, y, weights=weights)
+        source.axes = tuple(None if axis else 0 for axis in range(len(source.shape)))
+    grid = Grid(sources, partial(_on_rows, id, read))
+    result = grid.reduce(partial(_on_rows, function, read), combine).item().checked()
+    if result is None:
+        grid.check_shapes()
+    return result
 
 
 def moments(X: Values, y: Values, weights: Values, nan_policy: Any) -> Moments:
-    grid = _row_grid(partial(Rows.read, nan_policy=nan_policy, allow_empty=True), X, y, weights)
-    merged = grid.reduce(partial(_of_rows, nan_policy), Moments.merge).item().checked()
+    read = partial(Rows.read, allow_empty=True)
+    merged = reduce_rows(moments_of, operator.add, X, y, weights, nan_policy, read=read)
     return merged or Moments(nan_policy=nan_policy)
 
 
-def _for_model(grid: Grid, nan_policy: str) -> Moments:
-    merged = _reduce_rows(grid, partial(_of_rows, nan_policy), Moments.merge)
+def _for_model(X: Values, y: Values, weights: Values, nan_policy: str, read: Any) -> Moments:
+    merged = reduce_rows(moments_of, operator.add, X, y, weights, nan_policy, read=read)
     require_rows(merged)
     return merged
-
-
-def _model_grid(X: Values, y: Values, weights: Values, nan_policy: str, read: Any) -> Grid:
-    return _row_grid(partial(read, y=None, weights=None, nan_policy=nan_policy), X, y, weights)
 
 
 def regress(
@@ -184,29 +190,27 @@ def regress(
     nan_policy: str,
     cov_type: str,
 ) -> Regression:
-    grid = _model_grid(X, y, weights, nan_policy, read_model)
-    fit = _for_model(grid, nan_policy).regress(intercept, alpha)
+    fit = _for_model(X, y, weights, nan_policy, read_model).regress(intercept, alpha)
     inference = fit._inference
     if cov_type != "classical" and inference.solution.whitener is not None:
         # Residuals exist only once the fit does, so these errors take a second pass.
-        meat = partial(_robust_meat, inference.solution, cov_type, nan_policy)
-        inference.robust, inference.cov_type = _reduce_rows(grid, meat, operator.add), cov_type
+        meat = partial(_robust_meat, inference.solution, cov_type)
+        inference.robust = reduce_rows(meat, operator.add, X, y, weights, nan_policy)
+        inference.cov_type = cov_type
     return fit
 
 
-def _robust_meat(solution: Solution, cov_type: str, nan_policy: str, **cell: Any) -> Any:
+def _robust_meat(solution: Solution, cov_type: str, rows: Rows) -> Any:
     inference = Inference(solution)
-    inference.use_robust_errors(Rows.read(**cell, nan_policy=nan_policy), cov_type)
+    inference.use_robust_errors(rows, cov_type)
     return inference.robust
 
 
 def factor_for_descent(
     X: Values, y: Values, weights: Values, nan_policy: str
 ) -> tuple[Factor, list[Any] | None]:
-    from ._descent import _read_one_target
-
-    grid = _model_grid(X, y, weights, nan_policy, _read_one_target)
-    summary, layout = _for_model(grid, nan_policy)._parts(with_targets=True)
+    merged = _for_model(X, y, weights, nan_policy, _read_one_target)
+    summary, layout = merged._parts(with_targets=True)
     return summary, layout.names
 
 
@@ -214,8 +218,8 @@ def pca(
     X: Values, choice: Any, scale: bool, whiten: bool, solver: str, weights: Values, nan_policy: str
 ) -> PrincipalComponents:
     """The SVD of the merged factor is as accurate as any `solver`, so it serves for them all."""
-    grid = _model_grid(X, None, weights, nan_policy, Rows.read)
-    return _for_model(grid, nan_policy).pca(choice, scale=scale, whiten=whiten)
+    merged = _for_model(X, None, weights, nan_policy, Rows.read)
+    return merged.pca(choice, scale=scale, whiten=whiten)
 
 
 # Covariance and correlation matrices
@@ -227,16 +231,17 @@ def matrix(
     names = None
     if axis != 0:
         x, names = _with_rows_first(x, axis)
-    grid = _row_grid(lambda x, weights=None: Rows.read(x, None, weights), x, None, weights, "x")
+    read = partial(Rows.read, argument="x")
+    over_rows = partial(reduce_rows, X=x, y=None, weights=weights, read=read, argument="x")
     if nan_policy == "pairwise":
-        pairs = _reduce_rows(grid, _of_pairs, Summaries.merge)
+        pairs = over_rows(_of_pairs, Summaries.merge, nan_policy="omit")
         values, labels = np.empty(pairs.shape), pairs.labels
         upper = np.triu_indices(len(values))
         values[upper] = values.T[upper] = evaluate(pairs.values, statistic, ddof)[0]
         if statistic == "corr":
             np.fill_diagonal(values, values.diagonal().round())
     else:
-        summary, labels = _reduce_rows(grid, partial(_of_matrix, nan_policy), _merge_matrices)
+        summary, labels = over_rows(_of_matrix, _merge_matrices, nan_policy=nan_policy)
         values = matrix_of(summary, ddof if statistic == "cov" else None)
     names = labels if names is None else names
     return values if names is None else labelled(values, names, names)
@@ -262,13 +267,13 @@ def _pandas_names(x: Data) -> Any:
     return x.names if x.index is not None and len(x.shape) == 2 else None
 
 
-def _of_matrix(nan_policy: str, x: Data, weights: Values = None) -> tuple[Factor, Any]:
-    rows = Rows.read(x, None, weights, nan_policy)
+def _of_matrix(rows: Rows) -> tuple[Factor, Any]:
+    x = rows.X
     try:
         return factor(rows, TOLERANCE), _pandas_names(x)
     except ValueError:
         # A factor refuses an infinity, which in a matrix spoils its own column as a NaN does.
-        if nan_policy == "raise":
+        if rows.nan_policy == "raise":
             refuse_nonfinite(x, rows.weights, nan=True, infinity=False)
         array = x.array()
         spoiled = Data("x", [np.where(np.isinf(array), np.nan, array)], x.shape)
@@ -280,13 +285,13 @@ def _merge_matrices(a: tuple[Factor, Any], b: tuple[Factor, Any]) -> tuple[Facto
     return (merge(a[0], b[0]), a[1]) if a[0].n and b[0].n else a if a[0].n else b
 
 
-def _of_pairs(x: Data, weights: Values = None) -> Summaries:
+def _of_pairs(rows: Rows) -> Summaries:
     """A summary for each pair of columns in the upper triangle, over the rows that have both."""
-    rows, p = Rows.read(x, None, weights, "omit"), x.columns
+    x, p = rows.X, rows.X.columns
     columns = x.take(range(p)).blocks
     values = []
     for i, column in enumerate(columns):
-        weighting = None if weights is None else _kernels.Table([rows.weights] * (p - i))
+        weighting = None if rows.weights is None else _kernels.Table([rows.weights] * (p - i))
         pairs = _kernels.Table([column] * (p - i)), _kernels.Table(columns[i:])
         values.append(summarise(*pairs, weighting, True, "summary"))
     return Summaries(np.hstack(values), rows.unit, (p, p), _pandas_names(x))
@@ -295,47 +300,45 @@ def _of_pairs(x: Data, weights: Values = None) -> Summaries:
 # Outputs as large as the data, which stay lazy
 
 
-def _of_columns(nan_policy: str, X: Data, weights: Values = None) -> Summaries:
-    rows = Rows.read(X, None, weights, nan_policy)
-    values = rows.column_summaries()
-    if nan_policy == "raise" and np.isnan(values).any():
+def _of_columns(rows: Rows) -> Summaries:
+    X, values = rows.X, rows.column_summaries()
+    if rows.nan_policy == "raise" and np.isnan(values).any():
         refuse_nonfinite(X, rows.weights, nan=True, infinity=False)
-    return Summaries(values, rows.unit, X.shape[1:], X.labels(), X.output_type())
+    return Summaries(values, rows.unit, X.shape[1:], X.names, X.output_type())
 
 
 def column_summaries(
     X: Values, weights: Values, nan_policy: str
 ) -> tuple[Floats, list[Any] | None, type]:
     """The summary of each column in true units, the columns' names, and the type of an output."""
-    grid = _model_grid(X, None, weights, nan_policy, Rows.read)
-    merged = _reduce_rows(grid, partial(_of_columns, nan_policy), Summaries.merge)
-    return in_true_units(merged.values, merged.unit), merged.labels, merged.dtype
+    columns = reduce_rows(_of_columns, Summaries.merge, X, None, weights, nan_policy)
+    names = None if columns.labels is None else list(columns.labels)
+    return in_true_units(columns.values, columns.unit), names, columns.dtype
 
 
 def center(X: Values, scale: bool, ddof: float, weights: Values, nan_policy: str, out: Any) -> Any:
     if out is not None:
-        raise TypeError("out cannot be used with Dask collections, whose result is lazy")
+        raise TypeError("out cannot be used with Dask collections")
+    # The means are found now. In the result's graph, they would make Dask hold every partition
+    # in memory until the last had been read.
+    columns = reduce_rows(_of_columns, Summaries.merge, X, None, weights, nan_policy)
+    task = partial(_centred, columns, *centring(columns.values, scale, ddof))
     if not is_lazy(X):
-        raise TypeError("weights is a Dask collection but X is in memory; compute() the weights")
-    grid = _model_grid(X, None, weights, nan_policy, Rows.read)
-    parts = grid.reduction(partial(_of_columns, nan_policy), Summaries.merge)
-    X = grid.sources[0].values
-    task = partial(_centred, scale, ddof)
-    if is_frame(X):
-        return X.map_partitions(task, parts, meta=task(X._meta, None), enforce_metadata=False)
-    dtype = as_data(np.empty(0, X.dtype), "X").output_type()
-    return X.map_blocks(task, parts, meta=np.empty((0,) * X.ndim, dtype))
+        return task(X)
+    if is_frame(X := with_whole_rows(collection(X, "X"))):
+        return X.map_partitions(task, meta=task(X._meta), enforce_metadata=False)
+    return X.map_blocks(task, meta=np.empty((0,) * X.ndim, columns.dtype))
 
 
-def _centred(scale: bool, ddof: float, block: Any, parts: Any) -> Any:
-    data = as_matrix(block, "X", allow_empty=True)
+def _centred(columns: Summaries, shift: Floats, factors: Floats, block: Any) -> Any:
+    data, names = as_data(block, "X"), columns.labels
     table = data.table()
-    out = output_like(data, table)
-    if table.rows:
-        centre_into(out, table, *centring(parts.item().checked().values, scale, ddof))
+    out = np.empty((len(block), *columns.shape), columns.dtype, "C" if table.by_rows else "F")
+    if len(block):
+        centre_into(out, table, shift, factors)
     if data.index is None:
         return out
-    return labelled(out, data.index, data.names if out.ndim == 2 else (data.names or [None])[0])
+    return labelled(out, data.index, names if columns.shape else names and names[0])
 
 
 def map_rows(function: Callable[[Any], Any], X: Values, shape: tuple[int, ...]) -> Any:

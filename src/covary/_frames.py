@@ -1,10 +1,14 @@
 """The columns of pandas, polars and PyArrow objects, read in place wherever they have no nulls.
 
-No library is imported here: whoever holds one of its objects has already loaded it.
+No library is imported here: whoever holds one of its objects has already loaded it. Each is read
+directly, because a layer such as narwhals would join a column's chunks, and round large integers
+that have nulls.
 """
 
+import math
 import sys
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -31,23 +35,35 @@ def read(values: Any, argument: str) -> Frame | None:
 def _column(block: Block, name: Any, index: Any = None) -> Frame:
     chunks = chunks_of(block)
     shape = (sum(map(len, chunks)), *chunks[0].shape[1:])
-    return [block], shape, None if name in (None, "") or len(shape) > 1 else [name], index
+    if len(shape) > 1:
+        return [block], shape, None if name is None else _spread(name, block), index
+    return [block], shape, None if name is None else [name], index
 
 
-def _table(columns: Iterable[tuple[Any, Block]], rows: int) -> Frame:
-    """Columns side by side. A column of fixed-size lists counts as that many columns."""
-    blocks, names = [], []
-    for name, block in columns:
-        blocks.append(block)
-        width = chunks_of(block)[0][:1].size if chunks_of(block)[0].ndim > 1 else None
-        names += [name] if width is None else [f"{name}[{j}]" for j in range(width)]
-    return blocks, (rows, len(names)), names, None
+def _spread(name: Any, block: Block) -> list[Any]:
+    """A column of lists counts as one column for each place in them."""
+    first = block[0] if type(block) is list else block
+    return [name] if first.ndim == 1 else [f"{name}[{j}]" for j in range(first.shape[1])]
 
 
-def _each(chunks: Iterable[Any], convert: Callable[[Any], Any]) -> Block:
-    arrays = [convert(chunk) for chunk in chunks]
+def _table(blocks: list[Block], names: Iterable[Any], rows: int) -> Frame:
+    spread = [each for name, block in zip(names, blocks) for each in _spread(name, block)]
+    return blocks, (rows, len(spread)), spread, None
+
+
+def _chunked(arrays: list[Any], what: str) -> Block:
     arrays = [array for array in arrays if len(array)] or arrays[:1]
-    return arrays if len(arrays) > 1 else arrays[0]
+    if len(arrays) == 1:
+        return arrays[0]
+    if len({array.dtype for array in arrays}) > 1:  # integers, of which only some have nulls
+        return [readable(array, what, exact=True) for array in arrays]
+    return arrays
+
+
+def _list_width(shortest: int | None, longest: int | None, what: str) -> int:
+    if shortest != longest:
+        raise ValueError(f"{what} must hold lists of one length, but has {shortest} to {longest}")
+    return shortest or 0
 
 
 def _named(argument: str, name: Any) -> str:
@@ -56,78 +72,115 @@ def _named(argument: str, name: Any) -> str:
 
 def _read_pandas(pandas: Any, values: Any, argument: str) -> Frame | None:
     if isinstance(values, pandas.Series):
-        return _column(_pandas_column(pandas, values, argument), values.name, values.index)
+        held = values.values if isinstance(values.dtype, np.dtype) else values.array
+        return _column(_pandas_column(pandas, held, argument), values.name, values.index)
     if isinstance(values, pandas.Index | pandas.api.extensions.ExtensionArray):
-        return _column(_pandas_column(pandas, pandas.Series(values), argument), None)
+        blocks, shape, *_ = _read_pandas(pandas, pandas.Series(values), argument)  # type: ignore[misc]
+        return blocks, shape, None, None
     if not isinstance(values, pandas.DataFrame):
         return None
-    # A frame that is one array gives the same memory twice. Asking column by column is slow.
-    head = values if values.size < 4096 else values.iloc[:1]
-    sample = head.to_numpy()
-    if sample.dtype in READABLE and np.may_share_memory(sample, head.to_numpy()):
-        return [readable(values.to_numpy(), argument)], values.shape, values.columns, values.index
-    blocks, shape, names, _ = _table(
-        (
-            (name, _pandas_column(pandas, column, _named(argument, name)))
-            for name, column in values.items()
-        ),
-        len(values),
-    )
-    return blocks, shape, values.columns if shape == values.shape else names, values.index
+    # pandas stores columns of one type as rows of shared arrays. No public call shows those
+    # without copying, and making a Series of each column takes longer than reading it.
+    names, stores = values.columns, values._mgr.blocks
+    if len(stores) == 1 and stores[0].mgr_locs.indexer == slice(0, len(names), 1):
+        held = stores[0].values
+        if type(held) is np.ndarray and held.dtype in READABLE:
+            return [readable(held.T, argument)], values.shape, names, values.index
+    labels = names.tolist()
+    columns: list[Block] = [None] * len(labels)
+    for store in stores:
+        held = store.values
+        plain = type(held) is np.ndarray and held.dtype in READABLE and held.flags.aligned
+        for j, column in zip(store.mgr_locs, held if held.ndim == 2 else [held]):
+            columns[j] = (
+                column if plain else _pandas_column(pandas, column, _named(argument, labels[j]))
+            )
+    blocks, shape, spread, _ = _table(columns, labels, len(values))
+    return blocks, shape, names if spread == labels else spread, values.index
 
 
 def _pandas_column(pandas: Any, column: Any, what: str) -> Block:
+    """From the NumPy array or the extension array that holds a column."""
     dtype = column.dtype
     if isinstance(dtype, np.dtype):
-        array = column.to_numpy()
-        if dtype.kind == "O" and len(array) and isinstance(array[0], np.ndarray | list):
-            return readable(array.tolist(), what)  # embeddings, as read_parquet gives them
-        return readable(array, what)
+        if dtype.kind == "O":
+            missing = pandas.isna(column)
+            if len(lists := column[~missing]) and isinstance(lists[0], np.ndarray | list):
+                return _scattered(readable(lists.tolist(), what), missing)
+        return readable(column, what)
     if isinstance(dtype, pandas.ArrowDtype):
-        arrow = sys.modules["pyarrow"]
-        return _arrow_column(arrow, arrow.array(column.array), what)
+        return _arrow_column(sys.modules["pyarrow"], column.__arrow_array__(), what)
     if isinstance(dtype, pandas.SparseDtype):
         raise TypeError(f"{what} is sparse; covary needs dense data: use .sparse.to_dense()")
     if dtype.kind not in "biuf":
         raise refusal(what, "U" if isinstance(dtype, pandas.StringDtype) else dtype.kind, dtype)
-    if not column.hasnans:
+    if not (missing := column.isna()).any():
         return column.to_numpy(dtype.numpy_dtype)
-    return with_gaps(column.to_numpy(dtype.numpy_dtype, na_value=0), column.isna().to_numpy())
+    return with_gaps(column.to_numpy(dtype.numpy_dtype, na_value=0), missing)
+
+
+def _scattered(present: Any, missing: Any) -> Any:
+    """The rows that are present, with a row of NaN put in for each that is missing."""
+    if not missing.any():
+        return present
+    rows = np.zeros((len(missing), *present.shape[1:]), present.dtype)
+    rows[~missing] = present
+    return with_gaps(rows, np.broadcast_to(missing[:, None], rows.shape))
 
 
 def _read_polars(polars: Any, values: Any, argument: str) -> Frame | None:
     if isinstance(values, polars.Series):
-        return _column(_polars_column(polars, values, argument), values.name)
+        return _column(_polars_column(polars, values, argument), values.name or None)
     if isinstance(values, polars.LazyFrame):
         raise TypeError(f"{argument} is a LazyFrame; collect() it, or stream it through Moments")
     if not isinstance(values, polars.DataFrame):
         return None
-    return _table(
-        (
-            (name, _polars_column(polars, column, _named(argument, name)))
-            for name, column in zip(values.columns, values.get_columns())
-        ),
-        values.height,
-    )
+    names = values.columns
+    blocks = [
+        _polars_column(polars, column, _named(argument, name))
+        for name, column in zip(names, values.get_columns())
+    ]
+    return _table(blocks, names, values.height)
+
+
+@cache
+def _plain_polars_types(polars: Any) -> frozenset[type]:
+    """Those that NumPy has too."""
+    names = [f"{kind}{bits}" for kind in ("Int", "UInt", "Float") for bits in (8, 16, 32, 64)]
+    return frozenset(getattr(polars, name) for name in ("Boolean", *names) if hasattr(polars, name))
 
 
 def _polars_column(polars: Any, column: Any, what: str) -> Block:
-    def convert(chunk: Any) -> Any:
-        if not chunk.has_nulls():
-            return chunk.to_numpy()
-        return with_gaps(chunk.fill_null(strategy="zero").to_numpy(), chunk.is_null().to_numpy())
-
     dtype = column.dtype
+    if type(dtype) in _plain_polars_types(polars):
+        if column.n_chunks() > 1:
+            return _chunked([_polars_chunk(chunk) for chunk in column.get_chunks()], what)
+        return _polars_chunk(column)
+    if isinstance(dtype, polars.List):
+        lengths = column.list.len()
+        width = _list_width(lengths.min(), lengths.max(), what)
+        return _polars_column(polars, column.list.to_array(width), what)
     if isinstance(dtype, polars.Array):
-        return _each(column.get_chunks(), lambda chunk: readable(chunk.to_numpy(), what))
-    if not (dtype.is_numeric() or dtype == polars.Boolean):
-        if dtype != polars.Null:
-            code = "M" if dtype.is_temporal() else "U" if dtype == polars.String else "O"
-            raise refusal(what, code, dtype)
-        column = column.cast(polars.Float64)
-    elif type(dtype).__name__ in ("Decimal", "Int128", "UInt128"):
-        column = column.cast(polars.Float64)
-    return convert(column) if column.n_chunks() == 1 else _each(column.get_chunks(), convert)
+        return _chunked([_polars_lists(polars, chunk, what) for chunk in column.get_chunks()], what)
+    if dtype.is_numeric() or dtype == polars.Null:
+        return _polars_column(polars, column.cast(polars.Float64), what)
+    raise refusal(
+        what, "M" if dtype.is_temporal() else "U" if dtype == polars.String else "O", dtype
+    )
+
+
+def _polars_chunk(chunk: Any) -> Any:
+    if not chunk.null_count() or chunk.dtype.is_float():
+        return chunk.to_numpy()
+    return with_gaps(chunk.fill_null(strategy="zero").to_numpy(), chunk.is_null().to_numpy())
+
+
+def _polars_lists(polars: Any, chunk: Any, what: str) -> Any:
+    present = chunk.drop_nulls()
+    if not len(present):
+        return np.full((len(chunk), math.prod(chunk.dtype.shape)), np.nan, np.float32)
+    flat = _polars_column(polars, present.reshape((-1,)), what)
+    return _scattered(flat.reshape(len(present), -1), chunk.is_null().to_numpy())
 
 
 def _read_arrow(arrow: Any, values: Any, argument: str) -> Frame | None:
@@ -135,41 +188,62 @@ def _read_arrow(arrow: Any, values: Any, argument: str) -> Frame | None:
         return _column(_arrow_column(arrow, values, argument), None)
     if not isinstance(values, arrow.Table | arrow.RecordBatch):
         return None
-    return _table(
-        (
-            (name, _arrow_column(arrow, column, _named(argument, name)))
-            for name, column in zip(values.column_names, values.columns)
-        ),
-        values.num_rows,
-    )
+    names = values.schema.names
+    blocks = [
+        _arrow_column(arrow, column, _named(argument, name))
+        for name, column in zip(names, values.columns)
+    ]
+    return _table(blocks, names, values.num_rows)
 
 
 def _arrow_column(arrow: Any, column: Any, what: str) -> Block:
-    types = arrow.types
+    if not isinstance(column, arrow.ChunkedArray):
+        return _arrow_chunk(arrow, column, what)
+    if column.num_chunks == 1:
+        return _arrow_chunk(arrow, column.chunk(0), what)
+    if isinstance(column.type, arrow.ListType | arrow.LargeListType):
+        column = _fixed_size(arrow, column, what)  # one width for all the chunks
+    chunks = column.chunks or [arrow.array([], column.type)]
+    return _chunked([_arrow_chunk(arrow, chunk, what) for chunk in chunks], what)
 
-    def convert(chunk: Any) -> Any:
-        kind = chunk.type
-        if types.is_fixed_size_list(kind):
-            size = kind.list_size
-            flat = convert(chunk.values.slice(chunk.offset * size, len(chunk) * size))
-            array = flat.reshape(len(chunk), size)
-            if not chunk.null_count:
-                return array
-            missing = chunk.is_null().to_numpy(zero_copy_only=False)
-            return with_gaps(array, np.broadcast_to(missing[:, None], array.shape))
-        if types.is_decimal(kind) or types.is_null(kind):
-            return convert(chunk.cast(arrow.float64()))
-        if not (types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind)):
-            code = "M" if types.is_temporal(kind) else "U" if "string" in str(kind) else "O"
-            raise refusal(what, code, kind)
-        if not chunk.null_count or types.is_floating(kind):
-            return readable(chunk.to_numpy(zero_copy_only=False), what)
-        filled = chunk.fill_null(False if types.is_boolean(kind) else 0)
-        return with_gaps(convert(filled), chunk.is_null().to_numpy(zero_copy_only=False))
 
-    if isinstance(column, arrow.ChunkedArray):
-        return _each(column.chunks or [column.combine_chunks()], convert)
-    return convert(column)
+def _arrow_chunk(arrow: Any, chunk: Any, what: str) -> Any:
+    if isinstance(chunk, arrow.NumericArray) and not chunk.null_count:
+        array = chunk.to_numpy(zero_copy_only=False)
+        if array.dtype in READABLE and array.flags.aligned:
+            return array
+    kind, types = chunk.type, arrow.types
+    if types.is_floating(kind):
+        return readable(chunk.to_numpy(zero_copy_only=False), what)
+    if types.is_integer(kind) or types.is_boolean(kind):
+        filled = chunk.fill_null(arrow.scalar(0).cast(kind)) if chunk.null_count else chunk
+        array = readable(filled.to_numpy(zero_copy_only=False), what)
+        return with_gaps(array, _nulls(chunk)) if chunk.null_count else array
+    if types.is_fixed_size_list(kind):
+        flat = _arrow_chunk(arrow, chunk.flatten(), what)  # which leaves out null lists
+        width = kind.list_size * math.prod(flat.shape[1:])
+        rows = flat.reshape(len(chunk) - chunk.null_count, width)
+        return _scattered(rows, _nulls(chunk)) if chunk.null_count else rows
+    if types.is_list(kind) or types.is_large_list(kind):
+        return _arrow_chunk(arrow, _fixed_size(arrow, chunk, what), what)
+    if isinstance(kind, arrow.FixedShapeTensorType):
+        return _arrow_chunk(arrow, chunk.storage, what)
+    if types.is_decimal(kind) or types.is_null(kind):
+        return _arrow_chunk(arrow, chunk.cast(arrow.float64()), what)
+    code = "M" if types.is_temporal(kind) else "U" if "string" in str(kind) else "O"
+    raise refusal(what, code, kind)
+
+
+def _nulls(chunk: Any) -> Any:
+    return chunk.is_null().to_numpy(zero_copy_only=False)
+
+
+def _fixed_size(arrow: Any, lists: Any, what: str) -> Any:
+    from pyarrow import compute
+
+    extremes = compute.min_max(compute.list_value_length(lists)).as_py()
+    width = _list_width(extremes["min"], extremes["max"], what)
+    return lists.cast(arrow.list_(lists.type.value_type, width))
 
 
 _READERS: dict[str, Callable[[Any, Any, str], Frame | None]] = {

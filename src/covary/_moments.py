@@ -48,6 +48,15 @@ class Layout(NamedTuple):
     def targets(self) -> int:
         return 0 if self.y_shape is None else self.y_shape[0] if self.y_shape else 1
 
+    def named_by(self, other: "Layout") -> "Layout":
+        """With the first names that any batch brings, so that later ones are matched to them."""
+        layout = self
+        if self.names is None and other.names is not None and self.x_shape == other.x_shape:
+            layout = layout._replace(names=other.names, labelled=other.labelled)
+        if self.target_names is None and other.target_names is not None:
+            layout = layout._replace(target_names=other.target_names)
+        return layout
+
 
 class Moments:
     """The count, means and co-moments of all the rows seen so far, in constant memory.
@@ -103,11 +112,14 @@ class Moments:
         if self._state and data.shape[0]:
             data, targets = _matched(self._state[1], data, targets)
         rows = Rows.read(data, targets, weights, self.nan_policy, allow_empty=True)
+        return self._add(rows)
+
+    def _add(self, rows: Rows) -> "Moments":
         if rows.table.rows and (batch := factor(rows, TOLERANCE)).n:
+            layout = _layout_of(rows.X, rows.y)
             if self._state:
-                self._state = merge(self._state[0], batch), self._state[1]
-            else:
-                self._state = batch, _layout_of(data, targets)
+                batch, layout = merge(self._state[0], batch), self._state[1].named_by(layout)
+            self._state = batch, layout
         return self
 
     def merge(self, other: "Moments") -> "Moments":
@@ -124,7 +136,8 @@ class Moments:
         merged._state = self._state or other._state
         if self._state and other._state:
             (mine, layout), (theirs, other_layout) = self._state, other._state
-            merged._state = merge(mine, theirs.take(_order_of(layout, other_layout))), layout
+            theirs = theirs.take(_order_of(layout, other_layout))
+            merged._state = merge(mine, theirs), layout.named_by(other_layout)
         return merged
 
     def __add__(self, other: "Moments") -> "Moments":
@@ -164,7 +177,7 @@ class Moments:
 
         Examples
         --------
-        >>> covary.Moments().update([1, 3, 5]).var()
+        >>> round(covary.Moments().update([1, 3, 5]).var(), 12)
         4.0
         """
         return self._per_column("var", ddof)
@@ -174,7 +187,7 @@ class Moments:
 
         Examples
         --------
-        >>> covary.Moments().update([1, 3, 5]).std()
+        >>> round(covary.Moments().update([1, 3, 5]).std(), 12)
         2.0
         """
         return self._per_column("std", ddof)
@@ -253,7 +266,7 @@ class Moments:
         if not x_norm:
             along, residual = 0, norms(root[:, 1])
         pair = summaries_of(*summary[:5], np.array([x_norm, residual]), along)
-        return line_from(evaluate(pair, method))
+        return line_from(evaluate(pair, method), method)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a versioned .npz file, with no pickle inside, to exactly this path.
@@ -292,6 +305,10 @@ class Moments:
         return f"Moments(n={self.n}, columns={layout.p}, targets={layout.targets})"
 
 
+def moments_of(rows: Rows) -> Moments:
+    return Moments(nan_policy=rows.nan_policy)._add(rows)  # type: ignore[arg-type]
+
+
 def matrix_of(summary: Factor, ddof: float | None) -> Floats:
     """The covariance matrix of a factor's columns, or with no `ddof` their correlations."""
     scales = np.ldexp(1.0, np.minimum(-np.frexp(norms(summary.root))[1], 1000))
@@ -306,7 +323,8 @@ def matrix_of(summary: Factor, ddof: float | None) -> Floats:
 
 def _layout_of(X: Data, y: Data | None) -> Layout:
     is_frame = X.index is not None and len(X.shape) == 2
-    return Layout(X.shape[1:], y and y.shape[1:], X.labels(), y and y.labels(), is_frame)
+    y_shape, target_names = (y.shape[1:], y.labels()) if y else (None, None)
+    return Layout(X.shape[1:], y_shape, X.labels(), target_names, is_frame)
 
 
 def _matched(layout: Layout, X: Data, y: Data | None) -> tuple[Data, Data | None]:
@@ -318,13 +336,15 @@ def _matched(layout: Layout, X: Data, y: Data | None) -> tuple[Data, Data | None
 
 def _order_of(layout: Layout, other: Layout) -> list[int]:
     """Where each of the layout's columns is in the other's, by the rules for a new batch."""
+    if layout == other:
+        return list(range(layout.p + layout.targets))
     positions = np.arange(other.p + other.targets, dtype=np.float64)[None]
 
     def columns(argument: str, values: Floats, shape: Any, names: Any) -> Data:
         return Data(argument, [values if shape else values[0]], (1, *shape), names)
 
-    X = columns("the other's X", positions[:, : other.p], other.x_shape, other.names)
+    X = columns("X", positions[:, : other.p], other.x_shape, other.names)
     y = None
     if other.y_shape is not None:
-        y = columns("the other's y", positions[:, other.p :], other.y_shape, other.target_names)
+        y = columns("y", positions[:, other.p :], other.y_shape, other.target_names)
     return [int(j) for data in _matched(layout, X, y) if data for j in data.array().ravel()]

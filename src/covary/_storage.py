@@ -1,5 +1,6 @@
 """The file that `Moments.save` writes. docs/pipelines.md describes the format."""
 
+import math
 import os
 from typing import Any
 
@@ -11,7 +12,7 @@ from ._gaps import NAN_POLICIES
 FORMAT = "covary.Moments"
 VERSION = 1
 
-_ARRAYS = ("origin", "offset", "root", "rounding")
+_VECTORS = ("origin", "offset", "rounding")
 
 Path = str | os.PathLike[str]
 
@@ -78,9 +79,11 @@ def _parse(archive: Any) -> tuple[Any, Factor | None, Any]:
     for key in ("names", "target_names"):
         layout[key] = stored[key] and list(_as_tuples(stored[key]))
     totals = int(archive["n"]), float(archive["weight"]), float(archive["divisor"])
-    summary = Factor(*totals, *(archive[name].astype(np.float64) for name in _ARRAYS))
-    shapes = [layout[key] for key in ("x_shape", "y_shape") if layout[key] is not None]
-    columns = (sum(shape[0] if shape else 1 for shape in shapes),)
-    if {summary.root.shape[1:], *(a.shape for a in summary[3:] if a.ndim != 2)} != {columns}:
+    arrays = {name: archive[name].astype(np.float64) for name in ("root", *_VECTORS)}
+    summary = Factor(*totals, **arrays)
+    p, k = (math.prod(layout[key] or ()) for key in ("x_shape", "y_shape"))
+    columns = (p if layout["y_shape"] is None else p + k,)
+    shapes = {summary.root.shape[1:], *(getattr(summary, name).shape for name in _VECTORS)}
+    if shapes != {columns} or len(summary.root) > columns[0] or not summary.weight > 0:
         raise ValueError("its arrays do not fit together")
     return nan_policy, summary, layout
