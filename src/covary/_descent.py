@@ -5,6 +5,7 @@ import operator
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from . import _kernels, _lapack
 from ._factor import Factor, factor
 from ._gaps import no_shift
-from ._input import as_data, as_predictors, check_choice, check_number, lazy_adapter
+from ._input import as_data, as_predictors, check_choice, check_count, check_number, lazy_adapter
 from ._lapack import matmul, norms
 from ._parallel import fold_ranges, rows_per_task
 from ._projection import Projection
@@ -76,10 +77,12 @@ class Descent(Result):
     converged: bool
     history: History | None
     _names: list[Any] | None
+    _shift: Floats  # a point near the data, where the fit has the value `_level`
+    _level: float
 
     @cached_property
     def _projection(self) -> Projection:
-        return Projection(no_shift(len(self.coef)), self.coef, self.intercept)
+        return Projection(self._shift, self.coef, self._level)
 
     def predict(self, X: Values) -> Floats:
         """The fitted value for each row. Named columns are matched by name.
@@ -125,7 +128,8 @@ class Surface:
         design = np.zeros((len(self.factor.root) + 1, self.p + 1))
         design[1:, :-1] = self.factor.root[:, :-1] / math.sqrt(self.factor.weight)
         design[0, :-1], design[0, -1] = self.factor.origin[:-1], 1
-        return float(_lapack.svd(design)[1][0]) ** 2
+        largest = float(_lapack.svd(design)[1][0])
+        return largest * largest
 
     def minimum(self) -> tuple[Floats, int]:
         """The coefficients that `regress` gives, and the rank."""
@@ -211,8 +215,8 @@ def _at_fixed_rate(
     mean, p = surface.factor.origin, surface.p
     # The trace bounds the largest eigenvalue, and most rates pass without finding that.
     spread = norms(surface.sizes[:p]) / math.sqrt(surface.factor.weight)
-    bound = 1 + math.hypot(spread, *mean[:p].tolist()) ** 2
-    if rate * bound >= 1 and rate * (steepest := surface.steepest_curvature()) >= 1:
+    bound = math.hypot(1, spread, *mean[:p].tolist())
+    if rate * bound * bound >= 1 and rate * (steepest := surface.steepest_curvature()) >= 1:
         raise ValueError(
             f"learning_rate={rate:g} diverges on these data: the largest stable rate is just "
             f'below {1 / steepest:.6g}. Use a smaller one, or "auto"'
@@ -224,8 +228,11 @@ def _at_fixed_rate(
 
 def _accelerated(
     surface: Surface, start: Floats, tol: float, max_iter: int, record: bool
-) -> tuple[Floats, int, bool]:
-    """Nesterov's method on standardised columns, with the momentum that their spectrum calls for."""
+) -> tuple[Floats, int, bool, float]:
+    """Nesterov's method on standardised columns, with the momentum that suits their spectrum.
+
+    It also returns the fit's value at the means, which a large intercept would round away.
+    """
     p, mean = surface.p, surface.factor.origin
     best, rank = surface.minimum()
     sizes = np.where(surface.sizes > 0, surface.sizes, math.sqrt(surface.factor.weight))
@@ -250,11 +257,12 @@ def _accelerated(
     if rank < p and settled:
         # Steps leave alone the part of `coef` that has no effect on the fit; drop it.
         path[-1, :p] = surface.shortest(path[-1, :p])
+    level = float(path[-1, p] + mean[p])
     path[:, p] += mean[p] - matmul(path[:, :p], mean[:p])
     if record:
         path[0, :-1] = start
     miss = float(norms((path[-1, :p] - best) * standardise))
-    return path, n_iter, settled and miss <= 1e-6 * length + 1e-14
+    return path, n_iter, settled and miss <= 1e-6 * length + 1e-14, level
 
 
 def descend(
@@ -269,13 +277,15 @@ def descend(
     history: bool = False,
 ) -> Descent:
     tol = check_number("tol", tol)
-    check_number("max_iter", operator.index(max_iter))
+    max_iter = check_count("max_iter", max_iter)
     start = _parameters(coef_init, intercept_init, surface.p, "coef_init")
+    shift, level = no_shift(surface.p), None
     if not _kernels.all_finite(surface.factor.origin):
         path, n_iter, converged = np.full((1, surface.p + 2), np.nan), 0, False
     elif isinstance(learning_rate, str):
         check_choice("learning_rate", learning_rate, ("auto",))
-        path, n_iter, converged = _accelerated(surface, start, tol, max_iter, history)
+        path, n_iter, converged, level = _accelerated(surface, start, tol, max_iter, history)
+        shift = surface.factor.shift(surface.p)
     else:
         rate = check_number("learning_rate", learning_rate, positive=True)
         path, n_iter, converged = _at_fixed_rate(surface, start, rate, tol, max_iter, history)
@@ -288,7 +298,8 @@ def descend(
         )
     kept = History(path[:, :-2], path[:, -2], path[:, -1]) if history else None
     intercept, error = path[-1, -2:].tolist()
-    return Descent(path[-1, :-2].copy(), intercept, error, n_iter, converged, kept, names)
+    coef, level = path[-1, :-2].copy(), intercept if level is None else level
+    return Descent(coef, intercept, error, n_iter, converged, kept, names, shift, level)
 
 
 def _parameters(coef: Values, intercept: float, p: int, argument: str) -> Floats:
@@ -298,6 +309,10 @@ def _parameters(coef: Values, intercept: float, p: int, argument: str) -> Floats
         if given.size != p or given.ndim > 1:
             raise ValueError(f"{argument} has shape {given.shape}, but X has {p} columns")
         point[:p] = given
+    if not isinstance(intercept, Real):
+        raise TypeError(
+            f"{argument.replace('coef', 'intercept')} must be a number, not {intercept!r}"
+        )
     point[p] = intercept
     if not _kernels.all_finite(point):
         raise ValueError(f"{argument} and the intercept must be finite")
@@ -381,7 +396,7 @@ def _error_sums(X: Values, y: Values, coef: Values, intercept: float) -> tuple[F
     point = _parameters(coef, intercept, p, "coef")
     shift = _kernels.guess_shift(table, None)
     origin = shift[1]
-    constant = _kernels.exact_intercept(-origin[p], -origin, point, 0 * point)
+    constant = -_kernels.residual_at(origin, point)
     sums = fold_ranges(
         lambda start, stop: _kernels.Gradient(table, None, shift).at(point, constant, start, stop),
         table.rows,
@@ -438,4 +453,5 @@ def mse_gradient(X: Values, y: Values, coef: Values, intercept: float) -> tuple[
     (array([-2.]), -2.0)
     """
     means, origin = _error_sums(X, y, coef, intercept)
-    return 2 * (means[:-2] + origin * means[-2]), 2 * float(means[-2])
+    with np.errstate(over="ignore", invalid="ignore"):
+        return 2 * (means[:-2] + origin * means[-2]), 2 * float(means[-2])

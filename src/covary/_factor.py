@@ -105,7 +105,12 @@ def factor(rows: Rows, tolerance: float, known: Comoments | None = None) -> Fact
         root = rows.centred(mean, 1 / mean[0])
         root = _lapack.triangle(root) if len(root) >= q else root
     if rows.unit != 1:
-        root *= math.sqrt(rows.unit)
+        with np.errstate(over="ignore"):
+            root *= math.sqrt(rows.unit)
+        if not np.isfinite(root).all():
+            raise ValueError(
+                "weights times the data's squares exceed 1e616; scale the weights down"
+            )
     weight, divisor = totals[1] * rows.unit, totals[2] * rows.unit
     return Factor(int(totals[0]), weight, divisor, origin, offset, root, rows.rounding())
 

@@ -18,10 +18,12 @@ def no_shift(columns: int) -> Floats:
     return shift
 
 
-def row_blocks(table: "_kernels.Table") -> Iterator[tuple[slice, Floats]]:
-    """The table's rows as float64, a cache-sized copy at a time."""
-    shift, ones = no_shift(table.columns), np.ones(table.columns)
-    step = 2**16 // table.columns + 1
+def row_blocks(
+    table: "_kernels.Table", shift: Floats | None = None
+) -> Iterator[tuple[slice, Floats]]:
+    """The table's rows as float64, less `shift`, a cache-sized copy at a time."""
+    shift, ones = no_shift(table.columns) if shift is None else shift, np.ones(table.columns)
+    step = max(2**16 // table.columns, min(2**19 // table.columns + 1, 256))
     for start in range(0, table.rows, step):
         stop = min(start + step, table.rows)
         block = np.empty((stop - start, table.columns))

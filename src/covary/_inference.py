@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from . import _lapack
-from ._input import Data
+from ._gaps import row_blocks
+from ._input import Data, as_data
 from ._lapack import matmul, norms
-from ._projection import Projection
 from ._rows import Rows
 from ._solve import Solution
 from ._types import Floats
@@ -114,21 +114,26 @@ class Inference:
         s = self.solution
         if s.whitener is None:
             return np.full(s.coef.T.shape, np.nan)
-        return np.where(s.aliased, np.nan, self._errors(s.whitener, 0))
+        errors = self._errors(s.whitener, 0)
+        return np.where(s.dependence.aliased(), np.nan, errors) if s.dependence else errors
 
     @cached_property
     def intercept_stderr(self) -> Floats:
         s = self.solution
-        if s.whitener is None or s.intercept_aliased or not s.fits_intercept:
+        if not s.fits_intercept:
             return np.full(len(s.intercept), np.nan)
-        return self._errors(-matmul(s.factor.origin[None, : len(s.coef)], s.whitener), 1)[:, 0]
+        return self.prediction_stderr(as_data(np.zeros((1, len(s.coef))), "X"))[:, 0]
 
     def prediction_stderr(self, X: Data) -> Floats:
+        """Of the fitted value at each row: NaN where the data do not determine that."""
         s, table = self.solution, X.table()
         errors = np.full((len(s.intercept), table.rows), np.nan)
         if s.whitener is not None:
-            for rows in _row_ranges(table.rows, table.columns):
-                errors[:, rows] = self._errors(_whitened(s, table, rows), 1)
+            for rows, centred in row_blocks(table, s.shift()):
+                known = s.dependence.determines(centred) if s.dependence else True
+                errors[:, rows] = np.where(
+                    known, self._errors(matmul(centred, s.whitener), 1), np.nan
+                )
         return errors
 
     @property
@@ -159,18 +164,16 @@ class Inference:
         if s.whitener is None:
             return
         rows = rows.without_gaps()
-        table, predictors = rows.table, rows.X.table()
         (p, k), size = s.coef.shape, 1 + s.whitener.shape[1]
         shift = s.factor.shift()
         shift[1:] *= s.fits_intercept
         deviation = np.where(self.residual_std > 0, self.residual_std, 1)
-        residuals = Projection(shift, np.vstack([-s.coef, np.eye(k)]) / deviation)
         meat = np.zeros((k, size, size))
-        for block in _row_ranges(table.rows, p):
-            design = np.empty((block.stop - block.start, size))
+        for block, centred in row_blocks(rows.table, shift):
+            design = np.empty((len(centred), size))
             design[:, 0] = s.fits_intercept / math.sqrt(s.factor.weight)
-            design[:, 1:] = _whitened(s, predictors, block)
-            errors = residuals.rows(table, block.start, block.stop)
+            design[:, 1:] = matmul(centred[:, :p], s.whitener)
+            errors = (centred[:, p:] - matmul(centred[:, :p], s.coef)) / deviation
             if rows.weights is not None:
                 roots = np.sqrt(rows.weights[block, None] * np.float64(rows.unit))
                 present = roots[:, 0] > 0
@@ -184,15 +187,3 @@ class Inference:
                 meat[target] += matmul(scores.T, scores)
         self.cov_type = cov_type
         self.robust = meat * (s.factor.n / self.degrees if cov_type == "HC1" else 1)
-
-
-def _row_ranges(rows: int, columns: int) -> list[slice]:
-    step = max(2**17 // columns, 256)
-    return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
-
-
-def _whitened(solution: Solution, table: Any, rows: slice) -> Floats:
-    assert solution.whitener is not None
-    if not solution.whitener.size:
-        return np.empty((rows.stop - rows.start, 0))
-    return Projection(solution.shift(), solution.whitener).rows(table, rows.start, rows.stop)

@@ -101,6 +101,8 @@ def as_data(values: Values, argument: str) -> Data:
         return Data(argument, [values], values.shape)
     if type(values) is Data:
         return values
+    if values is None:
+        raise TypeError(f"{argument} must hold real numbers, not None")
     if frame := _frames.read(values, argument):
         return Data(argument, *frame)
     if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(values):
@@ -190,6 +192,13 @@ def check_number(argument: str, value: Any, *, positive: bool = False) -> float:
         least = "positive" if positive else "not negative"
         raise ValueError(f"{argument} must be finite and {least}, not {value}")
     return float(value)
+
+
+def check_count(argument: str, value: Any, *, positive: bool = False) -> int:
+    """A whole number that is not negative. 1e5 will do."""
+    if check_number(argument, value, positive=positive) % 1:
+        raise ValueError(f"{argument} must be a whole number, not {value}")
+    return int(value)
 
 
 def labelled(values: Floats, index: Any, columns: Any = None) -> Any:

@@ -1,5 +1,6 @@
 """The BLAS and LAPACK calls. SciPy loads on first use, and one thread calls at a time."""
 
+import math
 import os
 import threading
 from collections.abc import Callable
@@ -8,6 +9,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
+from ._parallel import thread_count
 from ._types import Floats
 
 P = ParamSpec("P")
@@ -23,20 +25,53 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-def _serial(function: Callable[P, T]) -> Callable[P, T]:
-    @wraps(function)
-    def locked(*args: P.args, **kwargs: P.kwargs) -> T:
-        with _lock:
-            return function(*args, **kwargs)
-
-    return locked
-
-
 @cache
 def _linalg() -> Any:
     import scipy.linalg
 
     return scipy.linalg
+
+
+@cache
+def _thread_controls() -> tuple[Any, Any]:
+    """The getter and setter of the thread count of SciPy's BLAS, if that is OpenBLAS."""
+    import ctypes
+
+    library = ctypes.CDLL(_linalg().lapack._flapack.__file__)
+    for prefix in ("scipy_openblas", "openblas"):
+        if hasattr(library, f"{prefix}_set_num_threads"):
+            return library[f"{prefix}_get_num_threads"], library[f"{prefix}_set_num_threads"]
+    return int, int
+
+
+def _serial(function: Callable[P, T]) -> Callable[P, T]:
+    """Call under the lock, and on one thread unless the matrices are large.
+
+    Up to about 512 × 512 OpenBLAS's threads gain nothing, and for 100 ms after being woken they
+    spin on the cores that the next pass over the data needs.
+    """
+
+    @wraps(function)
+    def locked(*args: P.args, **kwargs: P.kwargs) -> T:
+        size = max(getattr(args[0], "size", 0), getattr(args[-1], "size", 0))
+        with _lock:
+            if size < 1024:
+                return function(*args, **kwargs)
+            get_threads, set_threads = _thread_controls()
+            before = get_threads()
+            try:
+                set_threads(min(before, thread_count()) if size > 2**18 else 1)
+                return function(*args, **kwargs)
+            finally:
+                set_threads(before)
+
+    return locked
+
+
+def length(values: Floats) -> float:
+    """The Euclidean norm of all the entries."""
+    flat = values.ravel("K")
+    return math.hypot(*flat.tolist()) if len(flat) <= 256 else float(norms(flat))
 
 
 def norms(matrix: Floats, axis: int = 0) -> Floats:
@@ -49,11 +84,16 @@ def norms(matrix: Floats, axis: int = 0) -> Floats:
     return np.hypot.reduce(matrix, axis, initial=0.0)
 
 
-@_serial
 def matmul(a: Floats, b: Floats) -> Floats:
     """a @ b. NumPy's BLAS has threads of its own, which would spin against SciPy's."""
     if a.size * (b.shape[-1] if b.ndim == 2 else 1) < 2**13 or not b.size:
-        return a.dot(b)
+        with _lock:
+            return a.dot(b)
+    return _large_matmul(a, b)
+
+
+@_serial
+def _large_matmul(a: Floats, b: Floats) -> Floats:
     left, right = np.atleast_2d(a), b.reshape(len(b), -1)
     flip_left, flip_right = not left.flags.c_contiguous, not right.flags.c_contiguous
     product = _linalg().blas.dgemm(
@@ -99,6 +139,11 @@ def invert_triangle(upper: Floats) -> Floats | None:
 @_serial
 def solve(matrix: Floats, right: Floats) -> Floats:
     return _linalg().lapack.dgesv(matrix, right)[2]
+
+
+@_serial
+def solve_triangle(upper: Floats, right: Floats, transposed: bool = False) -> Floats:
+    return _linalg().lapack.dtrtrs(upper, right, 0, transposed)[0]
 
 
 @cache

@@ -6,10 +6,11 @@ from typing import Any, Literal
 
 import numpy as np
 
+from ._convert import readable
 from ._inference import two_sided_pvalues
 from ._input import as_data, check_choice, lazy_adapter
 from ._series import Series
-from ._types import Floats, NanPolicy, Result, Values
+from ._types import Floats, NanPolicy, Result, Values, read_only
 
 METHODS = ("ols", "orthogonal")
 
@@ -53,11 +54,11 @@ class Line(Result):
     @cached_property
     def n(self) -> Any:
         count = self._fields[3]
-        return int(count) if isinstance(count, float) else count.astype(np.int64)
+        return int(count) if isinstance(count, float) else read_only(count.astype(np.int64))
 
     @cached_property
     def pvalue(self) -> Any:
-        return two_sided_pvalues(self.slope, self.slope_stderr, self._fields[3] - 2)
+        return read_only(two_sided_pvalues(self.slope, self.slope_stderr, self._fields[3] - 2))
 
     def predict(self, x: Values) -> Any:
         """The line's value at `x`, which broadcasts against an array of lines.
@@ -67,10 +68,16 @@ class Line(Result):
         >>> covary.fit_line([0, 1, 2], [1, 3, 5]).predict([10, 20])
         array([21., 41.])
         """
+        # From a point among the data, since a far intercept has lost digits.
+        near, value = self._fields[7:]
         if lazy_adapter(x):
-            return x.astype(np.float64) * self.slope + self.intercept
-        values = np.multiply(as_data(x, "x").array().real, self.slope, dtype=np.float64)
-        values += self.intercept
+            return (x.astype(np.float64) - near) * self.slope + value
+        exact = readable(as_data(x, "x").array(), "x", exact=True)
+        values = np.subtract(exact.real, near, dtype=np.float64)
+        if exact.dtype.kind == "c":
+            values += exact.imag
+        values *= self.slope
+        values += value
         return values if values.ndim else float(values)
 
     def __repr__(self) -> str:
@@ -114,11 +121,9 @@ def fit_line(
     """
     if method not in METHODS:
         check_choice("method", method, METHODS)
-    if y is None:
-        raise TypeError("y must hold real numbers, not None")
     if lazy := lazy_adapter(x, y, weights):
         return lazy.fit_line(x, y, method, axis, weights, nan_policy)
-    series = Series(x, y, weights, axis)
+    series = Series(x, as_data(y, "y"), weights, axis)
     fields = series.answer(method, nan_policy, pool=axis is None)
     if axis is None or len(series.shape) == 1:
         return line_from(fields, method)

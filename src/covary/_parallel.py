@@ -1,7 +1,6 @@
 """The thread pool, and a way to share out work whose result does not depend on it."""
 
 import math
-import operator
 import os
 import threading
 from collections.abc import Callable, Iterator
@@ -9,6 +8,8 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from typing import TYPE_CHECKING, Generic, TypeVar
+
+from ._input import check_count
 
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
@@ -27,7 +28,7 @@ def threads(n: int) -> Iterator[None]:
 
     The setting belongs to the calling thread. It changes the speed and never the result.
     Outside such a block the count is ``COVARY_NUM_THREADS``, else ``OMP_NUM_THREADS``, else
-    the number of CPUs that the process may use. LAPACK has its own threads.
+    the number of CPUs that the process may use. LAPACK uses no more than this.
 
     Parameters
     ----------
@@ -40,9 +41,7 @@ def threads(n: int) -> Iterator[None]:
     ...     covary.var([1, 2, 6])
     7.0
     """
-    if operator.index(n) < 1:
-        raise ValueError(f"n must be at least 1 thread, not {n}")
-    token = _limit.set(operator.index(n))
+    token = _limit.set(check_count("n", n, positive=True))
     try:
         yield
     finally:

@@ -67,13 +67,17 @@ class PrincipalComponents(Result):
 
     n = property(lambda self: self._factor.n)
     mean = property(lambda self: self._factor.origin + self._factor.offset)
-    explained_variance = property(lambda self: self._deviations**2)
     loadings = property(lambda self: self.components * self._deviations[:, None])
     rank = property(lambda self: int(np.count_nonzero(self._real)))
 
     @property
     def _deviations(self) -> Floats:
         return self.singular_values / math.sqrt(self._factor.divisor or math.nan)
+
+    @property
+    def explained_variance(self) -> Floats:
+        with np.errstate(over="ignore"):
+            return self._deviations**2
 
     @property
     def explained_variance_ratio(self) -> Floats:

@@ -8,13 +8,13 @@ import numpy as np
 
 from ._factor import Factor, factor
 from ._inference import COV_TYPES, Inference, intervals, plain, t_values, two_sided_pvalues
-from ._input import as_predictors, check_choice, check_number, lazy_adapter
+from ._input import as_data, as_predictors, check_choice, check_number, lazy_adapter
 from ._projection import Projection
 from ._refine import refine
 from ._report import Report, Section
 from ._rows import Rows
 from ._solve import Solution, solve
-from ._types import Floats, NanPolicy, Result, Values
+from ._types import Floats, NanPolicy, Result, Values, read_only
 from ._wide import is_wide, solve_wide
 
 # Of the factor: enough for standard errors, and for refinement to converge in one step.
@@ -99,8 +99,7 @@ class Regression(Tests, Result):
     _target_names: list[Any] | None
 
     def _per_target(self, values: Floats) -> Any:
-        values = values.view()
-        values.setflags(write=False)
+        values = read_only(values.view())
         return values if self.coef.ndim == 2 else plain(values[0])
 
     rank = property(lambda self: self._inference.solution.rank)
@@ -227,9 +226,7 @@ def fit_rows(rows: Rows, intercept: bool, alpha: float) -> Solution:
 
 
 def read_model(X: Values, y: Values, weights: Values, nan_policy: str) -> Rows:
-    if y is None:
-        raise TypeError("y must hold real numbers, not None")
-    return Rows.read(X, y, weights, nan_policy)
+    return Rows.read(X, as_data(y, "y"), weights, nan_policy)
 
 
 def regress(

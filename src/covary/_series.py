@@ -1,7 +1,7 @@
 """Series along an axis, alone or in pairs: lining them up, and summarising each."""
 
+import itertools
 import math
-import operator
 from typing import Any
 
 import numpy as np
@@ -48,8 +48,8 @@ class Series:
         inputs = self.inputs
         first = inputs[0]
         if axis == 0 and len(first.shape) == 1 and all(d.shape == first.shape for d in inputs):
-            for data in inputs[1:]:
-                check_aligned(first, data)
+            for pair in itertools.combinations(inputs, 2):
+                check_aligned(*pair)
             return first.shape
         ndim = max(len(data.shape) for data in inputs if data.argument != "weights")
         for data in inputs:
@@ -60,7 +60,9 @@ class Series:
                 shapes = " and ".join(f"{data.argument} {data.shape}" for data in inputs)
                 raise ValueError(f"axis=None needs equal shapes, not {shapes}")
             axis = int(np.argmax(first.shape))
-        if not -ndim <= operator.index(axis) < ndim:
+        if not isinstance(axis, int | np.integer):
+            raise TypeError(f"axis must be an integer or None, not {axis!r}")
+        if not -ndim <= axis < ndim:
             raise ValueError(f"axis {axis} is out of range for {ndim} dimensions")
         axis %= ndim
         frames = [data for data in inputs if data.index is not None and len(data.shape) == 2]
@@ -72,8 +74,8 @@ class Series:
                 )
         self.labels = (frames[0].index if axis else frames[0].names) if frames else None
         inputs[:] = [_rows_first(data, axis, ndim) for data in inputs]
-        for earlier, data in zip(inputs[:1] * 2 + inputs[1:], inputs[1:] + inputs[2:]):
-            check_same_rows(earlier, data)
+        for pair in itertools.combinations(inputs, 2):
+            check_same_rows(*pair)
         try:
             shape = np.broadcast_shapes(*(_padded(data.shape, ndim) for data in inputs))
         except ValueError:
@@ -84,10 +86,10 @@ class Series:
             # The kernels walk the last axis fastest.
             strides = [np.abs(data.blocks[0].strides[1:]) for data in inputs]
             order = max(strides, key=np.count_nonzero)
-            if self_reversed := bool(order[0] < order[-1]):
+            self.reversed = bool(order[0] < order[-1])
+            if self.reversed:
                 flip = (0, *range(ndim - 1, 0, -1))
                 inputs[:] = [_with_array(data, data.blocks[0].transpose(flip)) for data in inputs]
-            self.reversed = self_reversed
         return shape
 
     def answer(self, statistic: str, nan_policy: str, ddof: float = 1, pool: bool = False) -> Any:

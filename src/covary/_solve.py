@@ -2,43 +2,83 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _lapack
+from . import _kernels, _lapack
 from ._factor import Factor, compact, stack
-from ._lapack import matmul, norms
+from ._lapack import length, matmul, norms, solve_triangle
 from ._types import Floats
 
 NULL = 1e-13  # a singular value below this fraction of the largest is zero
 
 
+class Dependence(NamedTuple):
+    """In the data, the free columns equal the basic ones times `recipe`."""
+
+    basic: Any
+    free: Any
+    recipe: Floats
+    blur: Floats  # for each free column, the rounding of that equation relative to its terms
+    spread: Floats  # and the column's standard deviation
+
+    def aliased(self) -> Any:
+        """Which coefficients the data do not determine."""
+        aliased = np.ones(len(self.basic) + len(self.free), bool)
+        aliased[self.basic] = self.recipe.any(axis=1)
+        return aliased
+
+    def determines(self, rows: Floats) -> Any:
+        """Which centred rows obey the same equations, and so have a unique fitted value."""
+        basic, free = rows[:, self.basic], rows[:, self.free]
+        terms = matmul(np.abs(basic), np.abs(self.recipe)) + np.abs(free) + self.spread
+        miss = np.abs(free - matmul(basic, self.recipe))
+        return np.all(miss <= np.maximum(1e-9, 10 * self.blur) * terms, axis=1)
+
+
+class Estimate(NamedTuple):
+    coef: Floats  # p × k
+    # The solved normal equations have the inverse whitener @ whitener.T. None if p exceeds n.
+    whitener: Floats | None = None
+    rank: int | None = None  # if it came for free
+    dependence: Dependence | None = None
+
+
 @dataclass
 class Solution:
-    """A fit of k targets on p columns, in the caller's units."""
+    """A fit of k targets on p columns, in the caller's units. Refinement improves it in place."""
 
     factor: Factor  # of [X y]
     fits_intercept: bool
     alpha: float
     root: Floats  # the factor's, or without an intercept that of the raw columns
     sizes: Floats  # the norms of its columns
-    coef: Floats  # p × k
-    level: Floats  # the fitted values at the means of X; 0 without an intercept
-    intercept: Floats
     residual_norm: Floats
-    # The solved normal equations have the inverse whitener @ whitener.T. None if p exceeds n.
+    coef: Floats
     whitener: Floats | None
-    known_rank: int | None = None
-    aliased: Any = False  # which coefficients the data do not determine
-    intercept_aliased: bool = False
+    known_rank: int | None
+    dependence: Dependence | None
+
+    def __post_init__(self) -> None:
+        origin, p = self.factor.origin, len(self.coef)
+        if not _kernels.all_finite(origin):
+            spoiled = origin[p:] - origin[p:] + (origin[:p] - origin[:p]).sum()
+            self.coef += spoiled
+            self.residual_norm += spoiled
+        # The fitted values at `shift`.
+        self.level = self.intercept = np.zeros(len(origin) - p)
+        if self.fits_intercept:
+            self.level = origin[p:]
+            self.intercept = self.level - matmul(origin[:p], self.coef)
 
     @property
     def rank(self) -> int:
         if self.known_rank is None:
             p = len(self.coef)
             design = compact(self.root[:, :p]) / _units(self.sizes[:p])
-            self.known_rank = len(_independent_svd(design, _noise(self.factor, self.sizes, p))[1])
+            noise = _noise(self.factor, self.sizes[:p], self.fits_intercept)
+            self.known_rank = len(_independent_directions(design, noise))
         return self.known_rank
 
     def shift(self) -> Floats:
@@ -53,10 +93,13 @@ def _units(sizes: Floats) -> Floats:
     return sizes + (sizes == 0)
 
 
-def _noise(factor: Factor, sizes: Floats, p: int) -> Floats:
+def _noise(factor: Factor, sizes: Floats, centred: bool) -> Floats:
     """The rounding in each column as stored, as a fraction of its size. 0 for a constant."""
-    stored = np.hypot(sizes[:p], factor.origin[:p] * math.sqrt(factor.weight))
-    return factor.rounding[:p] * stored / np.where(sizes[:p] > 0, sizes[:p], np.inf)
+    p = len(sizes)
+    if not centred:
+        return factor.rounding[:p]
+    stored = np.hypot(sizes, factor.origin[:p] * math.sqrt(factor.weight))
+    return factor.rounding[:p] * stored / np.where(sizes, sizes, np.inf)
 
 
 def solve(factor: Factor, p: int, intercept: bool, alpha: float) -> Solution:
@@ -65,107 +108,95 @@ def solve(factor: Factor, p: int, intercept: bool, alpha: float) -> Solution:
     if not intercept:
         root = stack(root, np.nan_to_num(factor.origin[None] * math.sqrt(factor.weight)))
     sizes = norms(root)
-    noise = _noise(factor, sizes, p) if intercept else factor.rounding[:p]
-    solution = Solution(factor, intercept, alpha, root, sizes, *[None] * 5)  # type: ignore[arg-type]
-    if np.isnan(factor.origin[:p]).any():
-        solution.coef, solution.known_rank = np.full((p, len(sizes) - p), np.nan), 0
+    if not _kernels.all_finite(factor.origin[:p]):
+        estimate = Estimate(np.zeros((p, len(sizes) - p)), rank=0)
     elif not alpha:
-        _least_squares(solution, root, _units(sizes[:p]), noise)
+        noise = _noise(factor, sizes[:p], intercept)
+        estimate = _least_squares(root, sizes[:p], noise, factor.weight)
     elif len(root) < p:
-        solution.coef = _short_ridge(root[:, :p], root[:, p:], alpha)
+        # The residuals, over √alpha, are further unknowns of an underdetermined system.
+        system = np.hstack([root[:, :p], math.sqrt(alpha) * np.eye(len(root))])
+        estimate = Estimate(_shortest_solution(system, root[:, p:])[:p])
     else:
-        penalised = stack(root, math.sqrt(alpha) * np.eye(p, len(sizes)), p)
-        units = np.hypot(sizes[:p], math.sqrt(alpha))
-        _least_squares(solution, penalised, units, np.zeros(p))
-        solution.known_rank = None
-    complete(solution, norms(root[:, p:] - matmul(root[:, :p], solution.coef)))
-    return solution
+        estimate = _ridge(root, sizes[:p], alpha, factor.weight)
+    residual_norm = norms(root[:, p:] - matmul(root[:, :p], estimate.coef))
+    return Solution(factor, intercept, alpha, root, sizes, residual_norm, *estimate)
 
 
-def complete(solution: Solution, residual_norm: Floats) -> None:
-    """Fill in what follows from the coefficients."""
-    origin, p = solution.factor.origin, len(solution.coef)
-    spoiled = origin[p:] - origin[p:]  # NaN for a target that met one
-    solution.coef += spoiled
-    solution.residual_norm = residual_norm + spoiled
-    if solution.fits_intercept:
-        solution.level = origin[p:]
-        solution.intercept = origin[p:] - matmul(origin[:p], solution.coef)
-    else:
-        solution.level = solution.intercept = np.zeros(len(spoiled))
+def _ridge(root: Floats, sizes: Floats, alpha: float, weight: float) -> Estimate:
+    p = len(sizes)
+    penalised = stack(root, math.sqrt(alpha) * np.eye(p, root.shape[1]), p)
+    units = np.hypot(sizes, math.sqrt(alpha))
+    coef, whitener, _, _ = _least_squares(penalised, units, np.zeros(p), weight)
+    assert whitener is not None
+    # The reflections round away the data of a column that the penalty dwarfs. One Newton step
+    # brings them back.
+    residuals = root[:, p:] - matmul(root[:, :p], coef)
+    descent = matmul((root[:, :p] / units).T, residuals) - (alpha / units)[:, None] * coef
+    step = matmul(whitener, matmul((whitener * units[:, None]).T, descent))
+    return Estimate(coef + step, whitener)
 
 
-def _least_squares(solution: Solution, root: Floats, units: Floats, noise: Floats) -> None:
-    p = len(units)
-    if len(root) < root.shape[1] and len(root) >= p:
+def _least_squares(root: Floats, sizes: Floats, noise: Floats, weight: float) -> Estimate:
+    p, units = len(sizes), _units(sizes)
+    if p <= len(root) < root.shape[1]:
         root = compact(np.vstack([root, np.zeros((root.shape[1] - len(root), root.shape[1]))]))
     design, targets = root[:p, :p] / units, root[:p, p:]
     inverse = _lapack.invert_triangle(design) if len(design) == p else None
     # The inverse's norm bounds the smallest singular value, which spares most fits the SVD.
-    if inverse is not None and _norm(inverse) * (NULL * math.sqrt(p) + _norm(noise)) < 1:
-        solution.whitener, solution.known_rank = inverse / units[:, None], p
-    else:
-        left, values, right = _independent_svd(design, noise)
-        _minimum_norm(solution, values, right, units, noise)
-        targets = matmul(left.T, targets)
-    assert solution.whitener is not None
-    solution.coef = matmul(solution.whitener, targets)
+    if inverse is not None and length(inverse) * (NULL * math.sqrt(p) + length(noise)) < 1:
+        # Substitution leaves a small residual; multiplying by the inverse would not.
+        return Estimate(
+            solve_triangle(design, targets) / units[:, None], inverse / units[:, None], p
+        )
+    return _minimum_norm(design, targets, units, noise, sizes / math.sqrt(weight))
 
 
-def _norm(values: Floats) -> float:
-    return float(norms(values.ravel("K")))
-
-
-def _independent_svd(design: Floats, noise: Floats) -> tuple[Floats, Floats, Floats]:
-    """The SVD of unit-norm columns, without the directions that are only rounding."""
-    left, values, right = _lapack.svd(design)
-    real = values > np.maximum(NULL * values[0], matmul(np.abs(right), noise))
-    return left[:, real], values[real], right[real]
+def _independent_directions(design: Floats, noise: Floats) -> Floats:
+    """The right singular vectors of unit-norm columns, without those that are only rounding."""
+    _, values, right = _lapack.svd(design)
+    return right[values > np.maximum(NULL * values[0], matmul(np.abs(right), noise))]
 
 
 def _minimum_norm(
-    solution: Solution, values: Floats, right: Floats, units: Floats, noise: Floats
-) -> None:
-    """Set the whitener that gives, of all the solutions, the shortest in the caller's units.
+    design: Floats, targets: Floats, units: Floats, noise: Floats, spread: Floats
+) -> Estimate:
+    """Of all the least-squares solutions, the shortest in the caller's units.
 
     Some basic columns are solved for, and each coefficient is then shared with the columns that
     depend on it. Finding those dependencies in standardised units, and clearing them of
     rounding, keeps a column of tiny units from being drawn into one that it has no part in.
     """
-    rank, p = right.shape
-    solution.whitener, solution.known_rank = np.zeros((p, rank)), rank
-    solution.aliased = np.ones(p, bool)
-    mean = solution.factor.origin[:p]
+    directions = _independent_directions(design, noise)
+    rank, p = directions.shape
     if not rank:
-        solution.intercept_aliased = bool(mean.any())
-        return
-    order = _lapack.qr(right, pivoting=True)[2]
-    basic, free = order[:rank], order[rank:]
-    solved = _lapack.solve(right[:, basic], np.hstack([np.diag(1 / values), right[:, free]]))
-    whitener, recipe = solved[:, :rank] / units[basic, None], solved[:, rank:]
+        none = Dependence(np.arange(0), np.arange(p), np.zeros((0, p)), noise, spread)
+        return Estimate(np.zeros((p, targets.shape[1])), np.zeros((p, 0)), 0, none)
+    basic, free = np.split(_lapack.qr(directions, pivoting=True)[2], [rank])
+    orthogonal, triangle = _lapack.qr(design[:, basic])
+    solved = solve_triangle(triangle, np.hstack([np.eye(rank), matmul(orthogonal.T, targets)]))
+    recipe = solve_triangle(triangle, matmul(orthogonal.T, design[:, free]))
     # Rounding reaches a basic column's entries in proportion to how weakly it is determined.
-    blur = 2e-15 + noise[free] + matmul(noise[basic], np.abs(recipe))
+    blur = NULL / 4 + noise[free] + matmul(noise[basic], np.abs(recipe))
     limit = np.minimum(norms(solved[:, :rank], 1)[:, None] * blur, 1e-3 / math.sqrt(rank))
     recipe[np.abs(recipe) <= limit] = 0
     recipe *= units[free] / units[basic, None]
-    shared = recipe.any(axis=1)
-    solution.aliased[basic[~shared]] = False
-    solution.whitener[basic] = whitener
-    if shared.any():
-        columns = np.concatenate([basic[shared], free])
-        sharing = np.vstack([np.eye(len(columns) - len(free)), recipe[shared].T])
-        by_size = np.argsort(-np.abs(sharing).max(axis=1), kind="stable")
-        orthogonal, triangle, pivots = _lapack.qr(sharing[by_size], pivoting=True)
-        shares = _lapack.solve(triangle.T, whitener[shared][pivots])
-        solution.whitener[columns[by_size]] = matmul(orthogonal, shares)
-    miss = np.abs(mean[free] - matmul(mean[basic], recipe))
-    scale = matmul(np.abs(mean[basic]), np.abs(recipe)) + np.abs(mean[free])
-    spread = units[free] / math.sqrt(solution.factor.weight) * (solution.sizes[free] > 0)
-    solution.intercept_aliased = bool(np.any(miss > np.maximum(1e-9, 10 * blur) * (scale + spread)))
+    shortest = np.zeros((p, solved.shape[1]))
+    shortest[basic] = solved / units[basic, None]
+    if (shared := recipe.any(axis=1)).any():
+        used = recipe.any(axis=0)
+        system = np.hstack([np.eye(rank)[shared][:, shared], recipe[shared][:, used]])
+        columns = np.concatenate([basic[shared], free[used]])
+        shortest[columns] = _shortest_solution(system, shortest[basic[shared]])
+    whitener, coef = shortest[:, :rank].copy(), shortest[:, rank:].copy()
+    return Estimate(coef, whitener, rank, Dependence(basic, free, recipe, blur, spread[free]))
 
 
-def _short_ridge(design: Floats, targets: Floats, alpha: float) -> Floats:
-    left, values, right = _lapack.svd(design)
-    real = values > np.finfo(float).eps * math.sqrt(len(values)) * values[0]
-    gains = 1 / (values[real] + alpha / values[real])
-    return matmul(right[real].T, gains[:, None] * matmul(left[:, real].T, targets))
+def _shortest_solution(system: Floats, right: Floats) -> Floats:
+    """The x of minimum norm with system @ x = right. With the large columns first, pivoted QR
+    is accurate for each of them whatever their sizes (Cox and Higham, 1998)."""
+    by_size = np.argsort(-np.abs(system).max(axis=0), kind="stable")
+    orthogonal, triangle, pivots = _lapack.qr(system.T[by_size], pivoting=True)
+    solution = np.empty((len(by_size), right.shape[1]))
+    solution[by_size] = matmul(orthogonal, solve_triangle(triangle, right[pivots], True))
+    return solution

@@ -36,5 +36,11 @@ class Result:
             return f"{type(self).__name__}({', '.join(shown)})"
 
 
+def read_only(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        value.setflags(write=False)
+    return value
+
+
 def _brief(value: Any) -> str:
     return f"{value:.6g}" if isinstance(value, float) else str(value).replace("\n", "")

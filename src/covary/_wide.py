@@ -9,10 +9,10 @@ from . import _kernels, _lapack
 from ._comoments import COMOMENT_ERROR, check_memory
 from ._factor import SMALL, Factor
 from ._gaps import no_shift
-from ._lapack import matmul, norms
+from ._lapack import length, matmul, norms
 from ._rows import Rows
 from ._series import X_MEAN, XX
-from ._solve import Solution, complete
+from ._solve import Solution
 from ._types import Floats
 
 
@@ -93,14 +93,15 @@ def solve_wide(rows: Rows, intercept: bool, alpha: float) -> Solution | None:
         return None
     dual = matmul(inverse, matmul(inverse.T, targets))
     coef = columns.combine_rows(dual.T, centred=intercept).T
-    solution = Solution(factor, intercept, alpha, factor.root, sizes, coef, *[None] * 4)  # type: ignore[arg-type]
-    solution.known_rank = n - intercept
+    rank = n - intercept
     if alpha and _trusted_inverse(gram, float(stored)) is None:
         values = _lapack.top_eigenpairs(gram)[0]
         null = max(n * COMOMENT_ERROR * values[0], stored**2)
-        solution.known_rank = max(int(np.count_nonzero(values > null)) - intercept, 0)
-    complete(solution, alpha * norms(dual))
-    return solution
+        rank = max(int(np.count_nonzero(values > null)) - intercept, 0)
+    residual_norm = alpha * norms(dual)
+    return Solution(
+        factor, intercept, alpha, factor.root, sizes, residual_norm, coef, None, rank, None
+    )
 
 
 def _trusted_inverse(gram: Floats, noise: float) -> Floats | None:
@@ -109,6 +110,6 @@ def _trusted_inverse(gram: Floats, noise: float) -> Floats | None:
     inverse = None if root is None else _lapack.invert_triangle(root)
     if inverse is None:
         return None
-    growth = float(norms(inverse.ravel("K")))
+    growth = length(inverse)
     error = COMOMENT_ERROR * gram.diagonal().max() * growth**2
     return inverse if error < 1e-9 and noise * growth < math.sqrt(len(gram)) else None

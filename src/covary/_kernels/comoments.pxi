@@ -235,13 +235,15 @@ cdef class Products:
         cdef bint again = False
         cdef Centre centre
         cdef Powers powers
+        cdef vec deviation
         cdef int count
         for j from 0 <= j < p by LANES:
             count, powers = lanes_left(p - j), self.powers[j // LANES]
             centre = load_centre(shift, j, count)
-            store(sums + j, powers.first)
-            store(deviations + j, ratio_or_zero(powers.first, self.weights.total))
-            store_centre(mean, j, mean_from(centre, load(deviations + j)), count)
+            deviation = ratio_or_zero(powers.first, self.weights.total)
+            store_centre(mean, j, mean_from(centre, deviation), count)
+            store(sums + j, or_nan(is_finite(deviation), powers.first))
+            store(deviations + j, or_nan(is_finite(deviation), deviation))
             again |= any_lane(recentre(&centre, powers, self.weights.total, 0.9))
             store_centre(shift, j, centre, count)
         if again and not last:

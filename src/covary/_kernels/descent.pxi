@@ -144,7 +144,8 @@ def descend(Gradient gradient not None, double weight, state, double momentum, P
             for j in range(p + 1):
                 step = 2 * rates[j] * (
                     gradient.sums[j] / weight + means[j] * bias if j < p else bias)
-                settled &= abs(step) < tolerances[j]
+                # A step lost in the parameter's rounding is below any tolerance but 0.
+                settled &= abs(step) < tolerances[j] + 5e-16 * abs(point[j]) * (tolerances[j] > 0)
                 target = point[j] - step
                 point[j] = target + momentum * (target - landed[j])
                 landed[j] = target

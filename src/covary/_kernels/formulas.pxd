@@ -37,7 +37,8 @@ cdef enum Statistic:
 cdef enum:
     SUMMARY_FIELDS = 12
     SERIES_FIELDS = 7  # the first few, which are all that one series needs
-    LINE_FIELDS = 7  # slope, intercept, r, n, mse, slope_stderr, intercept_stderr
+    # slope, intercept, r, n, mse, slope_stderr, intercept_stderr, and x and y of a central point
+    LINE_FIELDS = 9
 
 
 cdef inline mask needs_scale(vec size) noexcept nogil:
@@ -187,10 +188,13 @@ cdef inline vec degrees(vec count, vec weight, vec divisor, double ddof) noexcep
     return or_nan(positive(left) & less(splat(ddof), count), left)
 
 
+cdef inline vec in_units(vec value, vec a, vec b) noexcept nogil:
+    """value * a * b, where either a * b or value * a may be out of range."""
+    return choose(equal(a * b, splat(1)), value, value * a * b)
+
+
 cdef inline vec covariance(vec xy, vec degrees, vec x_scale, vec y_scale) noexcept nogil:
-    # Opposite scales cancel, and one at a time they could overflow on the way.
-    cdef mask opposite = equal(x_scale * y_scale, splat(1))
-    return choose(opposite, xy / degrees, xy / degrees / x_scale / y_scale)
+    return in_units(xy / degrees, 1 / x_scale, 1 / y_scale)
 
 
 cdef inline vec correlation(vec xy, vec x_norm, vec y_norm) noexcept nogil:
@@ -212,14 +216,14 @@ cdef inline vec intercept_through(Centre x, Centre y, vec slope) noexcept nogil:
 
 cdef inline void least_squares_line(const Summary* s, vec* line) noexcept nogil:
     cdef vec x_norm = root(s.xx), per_weight = 1 / s.weight
-    cdef vec y_unit = 1 / s.y.scale, slope_unit = s.x.scale * y_unit
+    cdef vec y_unit = 1 / s.y.scale
     cdef vec deviation = or_nan(less(splat(2), s.count), root(s.residual / (s.count - 2)))
     cdef vec per_x = 1 / x_norm
     cdef vec lever = s.x.origin * per_x
-    line[0] = s.slope * slope_unit
+    line[0] = in_units(s.slope, y_unit, s.x.scale)
     line[1] = intercept_through(s.x, s.y, s.slope) * y_unit
     line[4] = keep(less(splat(2), s.count), s.residual) * per_weight * y_unit * y_unit
-    line[5] = deviation * per_x * slope_unit
+    line[5] = in_units(deviation * per_x, y_unit, s.x.scale)
     line[6] = deviation * root(muladd(lever, lever, per_weight)) * y_unit
 
 
@@ -275,6 +279,8 @@ cdef inline void evaluate(const Summary* s, Statistic statistic, double ddof, do
         else:
             orthogonal_line(s, fields)
         fields[2] = correlation(s.slope * s.xx, root(s.xx), root(y_squares(s)))
+        fields[7] = s.x.origin / s.x.scale
+        fields[8] = (s.y.origin + s.y.offset) / s.y.scale - fields[0] * (s.x.offset / s.x.scale)
         defined &= positive(s.xx) & is_finite(s.xx + s.residual)
         for i in range(LINE_FIELDS):
             fields[i] = or_nan(defined, fields[i])
