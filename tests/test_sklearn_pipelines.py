@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tracemalloc
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -289,6 +290,22 @@ def test_unsupported_parameters_are_refused_by_name(estimator, message, X, y):
     PCA(1).fit(X)  # having accepted 1 must not let 1.0 through
     with pytest.raises(ValueError, match=message):
         estimator.fit(X, y)
+
+
+@each("cv", [None, 2])
+def test_ridge_cv_refuses_squares_that_overflow(cv, X, y):
+    with pytest.raises(ValueError, match="squares of X overflow"):
+        RidgeCV(cv=cv).fit(X * 1e200, y)
+
+
+@each("estimator", STREAMING, ids=repr)
+def test_partial_fit_takes_dask_frames_of_embeddings(estimator, X, y):
+    with dask.config.set({"dataframe.convert-string": False}):
+        frame = dd.from_pandas(pd.DataFrame({"e": list(X), "y": y}), 3)
+        model = clone(estimator)
+        for part in frame.partitions:
+            model.partial_fit(part[["e"]], part["y"])
+    assert_same_fit(model, clone(estimator).fit(X, y))
 
 
 @each("estimator", [*ESTIMATORS, RidgeCV(scoring="r2", store_cv_results=True)], ids=repr)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from . import _kernels, _lapack
+from ._comoments import COMOMENT_ERROR
 from ._factor import Factor, merge
 from ._gaps import no_shift
 from ._lapack import matmul, norms
@@ -21,17 +22,21 @@ from ._solve import solve
 from ._types import Floats
 from ._wide import Columns
 
-# Penalised eigenvalues of a Gram matrix that are this far apart still give scores to about 1e-8.
-_RESOLVED = 1e-7
+# Penalised eigenvalues of a Gram matrix that are this far apart still give solutions to 1e-9.
+_RESOLVED = COMOMENT_ERROR / 1e-9
 
 
 def _gram(rows: Floats) -> Floats:
     return _lapack.add_gram(np.zeros((len(rows),) * 2, order="F"), rows)
 
 
-def _resolved_eigenpairs(gram: Floats, alphas: Floats) -> tuple[Floats, Floats] | None:
-    """The eigenpairs, unless forming the Gram matrix has lost what the least alpha needs."""
-    values, vectors = _lapack.top_eigenpairs(gram)
+def _resolved_eigenpairs(
+    gram: Floats, alphas: Floats, rank: int | None = None
+) -> tuple[Floats, Floats] | None:
+    """The eigenpairs up to `rank`, unless forming `gram` has lost what the least alpha needs."""
+    if not np.isfinite(gram.trace()):
+        raise ValueError("the squares of X overflow float64; rescale it to search over alphas")
+    values, vectors = _lapack.top_eigenpairs(gram, rank)
     return (values, vectors) if values[-1] + alphas.min() > _RESOLVED * values[0] else None
 
 
@@ -75,16 +80,17 @@ def ridge_path(summary: Factor, p: int, intercept: bool, alphas: Floats) -> Floa
         return path
     root = _root(summary, intercept)
     design, targets = np.ascontiguousarray(root[:, :p]), root[:, p:]
-    if len(design) <= p and (pairs := _resolved_eigenpairs(_gram(design), alphas)):
+    rank = max(summary.n - intercept, 1)  # centring and merging add rows but no directions
+    if len(design) <= p and (pairs := _resolved_eigenpairs(_gram(design), alphas, rank)):
         values, vectors = pairs
         dual = _combine(vectors.T, _damped(matmul(vectors, targets), values, alphas))
         return _combine(design.T, dual)
     return _spectral_path(design, targets, alphas)[0]
 
 
-def path_intercepts(summary: Factor, path: Floats) -> Floats:
-    """The intercepts that go with the coefficients of `ridge_path`."""
-    return _combine(summary.origin[None], _to_residuals(path))[0]
+def intercepts(summary: Factor, coef: Floats) -> Floats:
+    """The intercepts that go with the coefficients of one alpha."""
+    return summary.origin[len(coef) :] - matmul(summary.origin[: len(coef)], coef)
 
 
 def _to_residuals(path: Floats) -> Floats:
@@ -180,8 +186,11 @@ def weighted(errors: Floats, weights: Any) -> Floats:
     return errors
 
 
-def wide_leave_one_out(columns: Columns, intercept: bool, alphas: Floats) -> Floats:
-    """The errors of `LeaveOneOut` for rows that the columns can fit exactly.
+def wide_leave_one_out(
+    columns: Columns, intercept: bool, alphas: Floats
+) -> tuple[Floats, Floats | None]:
+    """The errors of `LeaveOneOut` for rows that the columns can fit exactly, and the path of
+    coefficients if it is as accurate as a refit would be.
 
     There h is near 1 and e near 0. With K = X X.T + alpha I, their ratio is K⁻¹y / diag(K⁻¹),
     in which nothing cancels.
@@ -201,19 +210,20 @@ def wide_leave_one_out(columns: Columns, intercept: bool, alphas: Floats) -> Flo
     shares = _damped(matmul(vectors, columns.targets(intercept)), values, alphas)
     dual = _combine(vectors.T, shares)
     errors = dual / matmul(vectors.T**2, 1 / (values[:, None] + alphas))[:, None]
-    if rows.weights is None:
-        return errors
-    # `Columns` has the rows heaviest first. One of weight 0 is left out of the full fit already.
     if axes is None:
         path = columns.combine_rows(dual.reshape(n, -1).T, centred=intercept).T
+        path = path.reshape(p, *dual.shape[1:])
     else:
         path = _combine(axes.T * deviations, shares)
-    residuals = _to_residuals(path.reshape(p, *dual.shape[1:])).reshape(centre.shape[1], -1)
-    every = Projection(centre, residuals)(rows.table)[0].reshape(-1, *dual.shape[1:])
-    weights = rows.weights.astype(np.float64) * rows.unit
-    kept = np.argsort(-weights, kind="stable")[:n]
-    every[kept] = errors / np.sqrt(weights[kept, None, None])
-    return every
+    if rows.weights is not None:
+        # `Columns` puts the heaviest rows first. One of weight 0 is out of the full fit already.
+        residuals = Projection(centre, _to_residuals(path).reshape(centre.shape[1], -1))
+        every = residuals(rows.table)[0].reshape(-1, *dual.shape[1:])
+        weights = rows.weights.astype(np.float64) * rows.unit
+        kept = np.argsort(-weights, kind="stable")[:n]
+        every[kept] = errors / np.sqrt(weights[kept, None, None])
+        errors = every
+    return errors, path if axes is None else None
 
 
 def _complement(unit: Floats) -> Floats:

@@ -17,7 +17,8 @@ from ._sample import Sample, read_matrix
 Method = TypeVar("Method", bound=Callable[..., Any])
 Attributes = dict[str, Any]
 
-_SCALARS = frozenset([type(None), bool, int, float, str, np.int64, np.float64])
+_PLAIN = frozenset([type(None), bool, int, float, str, tuple, np.int64, np.float64])
+_SEQUENCES = frozenset([tuple, list, np.ndarray])  # whose items scikit-learn's check ignores
 
 
 class Fitted:
@@ -57,11 +58,10 @@ def fitting(method: Method) -> Method:
 
     @wraps(method)
     def checked(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
-        kind = type(self)
+        kind: Any = type(self)
         values = [getattr(self, name) for name in _parameter_names(kind)]
-        if _SCALARS.issuperset(map(type, values)):
-            _check_once(kind, *values)
-        else:
+        values = [() if type(value) in _SEQUENCES else value for value in values]
+        if not (_PLAIN.issuperset(map(type, values)) and _are_valid(kind, *values)):
             self._check_parameters()
         try:
             return method(self, *args, **kwargs)
@@ -78,9 +78,13 @@ def _parameter_names(kind: Any) -> list[str]:
 
 
 @lru_cache(1024, typed=True)
-def _check_once(kind: Any, *values: Any) -> None:
+def _are_valid(kind: Any, *values: Any) -> bool:
     """Checking parameters takes as long as a small fit, and its verdict does not change."""
-    kind(**dict(zip(_parameter_names(kind), values)))._check_parameters()
+    try:
+        kind(**dict(zip(_parameter_names(kind), values)))._check_parameters()
+    except ValueError:
+        return False
+    return True
 
 
 class Estimator(BaseEstimator):
@@ -89,6 +93,7 @@ class Estimator(BaseEstimator):
     # Column labels that are not strings, which scikit-learn would not check.
     _labels: list[Any] | None = None
     _dtype: type = np.float64
+    _deferred: dict[str, Callable[[], Attributes]]  # present once fitted
 
     def _check_parameters(self) -> None:
         self._validate_params()
@@ -102,17 +107,18 @@ class Estimator(BaseEstimator):
 
     def _begin(self, sample: Sample) -> None:
         """Forget any earlier fit, and note the columns of this one."""
-        X, state = sample.X, vars(self)
+        X, state = sample.X, self.__dict__
         labels = X.labels()
-        strings = {isinstance(label, str) for label in labels or ()}
+        strings = {isinstance(label, str) for label in labels} if labels else ()
         if len(strings) > 1:
             raise TypeError(
                 "Feature names are only supported if all input features have string names; "
                 "convert them with X.columns = X.columns.astype(str)"
             )
-        for name in [*state.get("_deferred", ()), *(n for n in state if n[-1] == "_" != n[0])]:
-            state.pop(name, None)
-        self._deferred: dict[str, Callable[[], Attributes]] = {}
+        if "_deferred" in state:
+            for name in [*self._deferred, "feature_names_in_", "cv_results_"]:
+                state.pop(name, None)
+        self._deferred = {}
         self._summary, self._dtype = None, X.output_type()
         self._labels = None if True in strings else labels
         self.n_features_in_ = X.columns
@@ -122,14 +128,14 @@ class Estimator(BaseEstimator):
     def _defer(self, names: tuple[str, ...], function: Callable[[], Attributes]) -> None:
         """Have `function` give these attributes when one is next read."""
         for name in names:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         self._deferred = self._deferred | dict.fromkeys(names, function)
 
     def _add_batch(
         self, sample: Sample, summarise: Callable[[Sample], Any], merge: Callable[..., Any]
     ) -> bool:
         """Merge a batch into `_summary`, unless it raises. Return whether it had any rows."""
-        fitted = "_deferred" in vars(self)
+        fitted = "_deferred" in self.__dict__
         if fitted:
             self._check_columns(sample.X, sample.arguments[0])
             if self._summary is None:

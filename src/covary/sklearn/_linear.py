@@ -13,7 +13,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from .. import _lapack
 from .._descent import Surface, descend, surface_of
-from .._factor import Factor, factor, merge
+from .._factor import Factor, merge
 from .._input import check_number, lazy_adapter
 from .._refine import refine
 from .._regression import TOLERANCE, fit_rows
@@ -98,6 +98,19 @@ def published(coef: Floats, intercept: Floats | None, flat: bool, dtype: type) -
     }
 
 
+def _solution(
+    rows: Rows | None, summary: Factor | None, p: int, intercept: bool, alpha: float
+) -> Solution:
+    """From the factor if there is one. Rows in memory refine it, or take its place."""
+    if summary is None:
+        assert rows
+        return fit_rows(rows, intercept, alpha)
+    solution = solve(summary, p, intercept, alpha)
+    if rows:
+        refine(rows, solution)
+    return solution
+
+
 def _least_squares(solution: Solution, flat: bool, dtype: type) -> Attributes:
     intercept = solution.intercept if solution.fits_intercept else None
     return published(solution.coef, intercept, flat, dtype) | {"rank_": solution.rank}
@@ -160,17 +173,15 @@ class LinearRegression(Regressor, linear_model.LinearRegression):
         """
         sample = self._sample(X, y, sample_weight)
         rows, p, intercept = sample.rows, sample.X.columns, bool(self.fit_intercept)
-        solution = (
-            fit_rows(rows, intercept, 0) if rows else solve(sample.summary(), p, intercept, 0)
-        )
+        solution = _solution(rows, None if rows else sample.summary(), p, intercept, 0.0)
         self._begin(sample)
-        vars(self).update(_least_squares(solution, sample.flat, self._dtype))
+        self.__dict__.update(_least_squares(solution, sample.flat, self._dtype))
         self._summary = kept_from_fit(solution.factor, p)
         singular = partial(_singular_values, solution.factor, p, intercept, self._dtype)
         if self._summary:
             self._defer(("singular_",), singular)
         elif len(solution.factor.root) or not rows:
-            vars(self).update(singular())
+            self.__dict__.update(singular())
         else:
             squares = _lapack.top_eigenpairs(Columns(rows).gram(centred=intercept))[0]
             squares[solution.rank :] = 0
@@ -197,43 +208,35 @@ class LinearRegression(Regressor, linear_model.LinearRegression):
         return self
 
 
-def ridge_solutions(
-    rows: Rows | None, summary: Factor | None, p: int, intercept: bool, alphas: list[float]
-) -> list[Solution]:
-    """One solution for all the targets or, if their alphas differ, one for each.
+def solved_ridge(
+    rows: Rows | None,
+    summary: Factor | None,
+    p: int,
+    intercept: bool,
+    alphas: list[float],
+    flat: bool,
+    dtype: type,
+) -> Attributes:
+    """With one alpha for all the targets or one for each, from the rows, their factor or both."""
+    if len(set(alphas)) == 1:
+        solution = _solution(rows, summary, p, intercept, alphas[0])
+        coef, intercepts = solution.coef, solution.intercept
+    else:
+        coef, intercepts = np.empty((p, len(alphas))), np.empty(len(alphas))
+        for k, alpha in enumerate(alphas):
+            own = rows.with_columns(rows.X, rows.y.take([k])) if rows and rows.y else None
+            solution = _solution(
+                own, summary and summary.take([*range(p), p + k]), p, intercept, alpha
+            )
+            coef[:, k], intercepts[k] = solution.coef[:, 0], solution.intercept[0]
+    return published_ridge(coef, intercepts if intercept else None, flat, dtype)
 
-    Either the rows or their factor will do. The rows allow refinement, and a route for wide data.
-    """
-    same = len(set(alphas)) == 1
-    solutions = []
-    for k, alpha in enumerate(alphas[:1] if same else alphas):
-        own = rows if same or not (rows and rows.y) else rows.with_columns(rows.X, rows.y.take([k]))
-        if summary is None:
-            assert own
-            solutions.append(fit_rows(own, intercept, alpha))
-            continue
-        part = summary if same else summary.take([*range(p), p + k])
-        solutions.append(solve(part, p, intercept, alpha))
-        if own:
-            refine(own, solutions[-1])
-    return solutions
 
-
-def published_ridge(solutions: list[Solution], flat: bool, dtype: type) -> Attributes:
-    coef, intercept = solutions[0].coef, solutions[0].intercept
-    if len(solutions) > 1:
-        coef = np.hstack([solution.coef for solution in solutions])
-        intercept = np.hstack([solution.intercept for solution in solutions])
-    found = published(coef, intercept if solutions[0].fits_intercept else None, flat, dtype)
+def published_ridge(coef: Floats, intercept: Floats | None, flat: bool, dtype: type) -> Attributes:
+    found = published(coef, intercept, flat, dtype)
     if coef.shape[1] == 1:  # scikit-learn's ridge flattens a single column of y
         found["coef_"] = found["coef_"].ravel()
     return found
-
-
-def _solved_ridge(
-    summary: Factor, p: int, intercept: bool, alphas: list[float], flat: bool, dtype: type
-) -> Attributes:
-    return published_ridge(ridge_solutions(None, summary, p, intercept, alphas), flat, dtype)
 
 
 class Ridge(Regressor, linear_model.Ridge):
@@ -285,12 +288,11 @@ class Ridge(Regressor, linear_model.Ridge):
         """
         sample = self._sample(X, y, sample_weight)
         rows, p, alphas = sample.rows, sample.X.columns, self._alphas(sample)
-        summary = (
-            sample.summary() if not rows else None if is_wide(rows) else factor(rows, TOLERANCE)
-        )
-        solutions = ridge_solutions(rows, summary, p, bool(self.fit_intercept), alphas)
+        summary = None if rows and is_wide(rows) else sample.summary(TOLERANCE)
+        problem = p, bool(self.fit_intercept), alphas
+        found = solved_ridge(rows, summary, *problem, sample.flat, sample.X.output_type())
         self._begin(sample)
-        vars(self).update(published_ridge(solutions, sample.flat, self._dtype))
+        self.__dict__.update(found)
         self._summary = summary and kept_from_fit(summary, p)
         return self
 
@@ -308,7 +310,7 @@ class Ridge(Regressor, linear_model.Ridge):
         alphas = self._alphas(sample)
         if self._add_batch(sample, Sample.summary, merge):
             problem = self._summary, sample.X.columns, bool(self.fit_intercept), alphas
-            solved = partial(_solved_ridge, *problem, sample.flat, self._dtype)
+            solved = partial(solved_ridge, None, *problem, sample.flat, self._dtype)
             self._defer(("coef_", "intercept_"), solved)
         return self
 
@@ -377,7 +379,7 @@ class GradientDescentRegressor(Regressor, RegressorMixin, BaseEstimator):
         options = {name: getattr(self, name) for name in self._parameter_constraints}
         descent = descend(surface, **options)
         self._begin(sample)
-        vars(self).update(
+        self.__dict__.update(
             published(descent.coef[:, None], np.array([descent.intercept]), True, self._dtype)
         )
         self.n_iter_, self.converged_ = descent.n_iter, descent.converged

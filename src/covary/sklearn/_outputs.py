@@ -1,13 +1,13 @@
 """Outputs computed from the fitted attributes as they now stand, since users may edit them."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from .. import _kernels
+from .. import _kernels, _lapack
 from .._gaps import no_shift, refuse_nonfinite
 from .._input import Data
-from .._lapack import matmul
 from .._parallel import fold_ranges, rows_per_task
 from .._projection import Projection
 from .._types import Floats
@@ -39,39 +39,58 @@ def output_type(data: Data, fitted: Any) -> type:
 
 def project(data: Data, shift: Floats | None, matrix: Any, bias: Any, dtype: type) -> Any:
     """(rows - shift) @ matrix + bias, for rows that must be finite."""
-    if data.shape[0] <= _FEW_ROWS:
-        if shift is None and len(data.blocks) == 1 and type(data.blocks[0]) is np.ndarray:
-            rows = np.ascontiguousarray(data.blocks[0].real, np.float64).reshape(data.shape)
-        else:
-            rows = np.empty(data.shape)
-            shift = no_shift(len(matrix)) if shift is None else shift
-            target = _kernels.Table([rows], True)
-            _kernels.center_rows(data.table(), shift, shift[0], target, 0, len(rows))
-        if not _kernels.all_finite(rows):
+    n, p = data.shape
+    if n > _FEW_ROWS:
+        projection = Projection(no_shift(p) if shift is None else shift, matrix, bias)
+        out, finite = projection(data.table(), dtype)
+        if not finite:
             refuse(data)
-        out = matmul(rows, matrix)
-        return (out if bias is None else out + bias).astype(dtype, copy=False)
-    shift = no_shift(len(matrix)) if shift is None else shift
-    out, finite = Projection(shift, matrix, 0.0 if bias is None else bias)(data.table(), dtype)
-    if not finite:
+        return out
+    if shift is None and type(data.blocks[0]) is np.ndarray and data.blocks[0].shape == (n, p):
+        rows = np.ascontiguousarray(data.blocks[0].real, np.float64)
+    else:
+        rows = _centred(data.table(), no_shift(p) if shift is None else shift, 0, n)
+    if not _kernels.all_finite(rows):
         refuse(data)
-    return out
+    return (_lapack.matmul(rows, matrix) + bias).astype(dtype, copy=False)
 
 
-def squared_lengths(data: Data, shift: Floats, matrix: Floats) -> Floats:
-    """The squared length of each row of (rows - shift) @ matrix, which is never held whole."""
-    table, projection = data.table(), Projection(shift, matrix)
-    out, step = np.empty(table.rows), max(2**16 // table.columns, 128)
+def log_densities(data: Data, shift: Floats, loadings: Floats, noise: float) -> Floats:
+    """Of each row, under the normal law whose covariance is loadings.T @ loadings + noise * I.
+
+    Along the axes of the loadings the scores are independent, and what is left of a row is noise,
+    so no p × p matrix is needed.
+    """
+    table, p = data.table(), data.shape[1]
+    _, values, axes = _lapack.svd(loadings if len(loadings) else np.zeros((1, p)))
+    variances, left = values**2 + noise, p - len(axes)
+    if not (noise if left else variances[-1]) > 0:
+        return np.full(table.rows, -np.inf)
+    log_determinant = np.log(variances).sum() + (left and left * math.log(noise))
+    noise_precision = 1 / noise if left else 0.0
+    scores, precisions = Projection(shift, axes.T), 1 / variances - noise_precision
+    out, step = np.empty(table.rows), max(2**16 // p, 32)
 
     def fill(start: int, stop: int) -> None:
         for first in range(start, stop, step):
-            block = projection.rows(table, first, min(first + step, stop))
-            np.einsum("ij,ij->i", block, block, out=out[first : first + len(block)])
+            last = min(first + step, stop)
+            block = scores.rows(table, first, last)
+            out[first:last] = np.einsum("ij,j->i", np.square(block, out=block), precisions)
+            if left:
+                block = _centred(table, shift, first, last)
+                out[first:last] += noise_precision * np.einsum("ij,ij->i", block, block)
 
-    fold_ranges(fill, table.rows, max(rows_per_task(table.rows, matrix.size / 16 + 8), 128))
+    fold_ranges(fill, table.rows, max(rows_per_task(table.rows, axes.size / 16 + 2 * p), 32))
     if not _kernels.all_finite(out):
         refuse(data)
-    return out
+    return (out + (log_determinant + p * math.log(2 * math.pi))) / -2
+
+
+def _centred(table: "_kernels.Table", shift: Floats, start: int, stop: int) -> Floats:
+    rows = np.empty((stop - start, table.columns))
+    ones = shift[0]  # no shift here rescales
+    _kernels.center_rows(table, shift, ones, _kernels.Table([rows], True), start, stop, 0, start)
+    return rows
 
 
 def refuse(data: Data, nan: bool = True) -> None:

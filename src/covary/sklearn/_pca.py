@@ -9,14 +9,13 @@ from sklearn import decomposition
 from sklearn.decomposition._pca import _infer_dimension
 from sklearn.exceptions import NotFittedError
 
-from .. import _lapack
 from .._factor import Factor, compact, merge
 from .._input import lazy_adapter
 from .._pca import components_from
 from .._spectrum import Spectrum, by_fastest_route, of_factor
 from .._types import Values
 from ._base import Attributes, Estimator, Fitted, check_width, fitting, kept_from_fit
-from ._outputs import Centre, output_type, project, shift_for, squared_lengths
+from ._outputs import Centre, log_densities, output_type, project, shift_for
 from ._sample import Sample, read_matrix
 
 
@@ -34,7 +33,7 @@ def _choice(n_components: Any) -> Any:
     return max(int(n_components), 1) if n_components % 1 == 0 else float(n_components)
 
 
-def _published(spectrum: Spectrum, n_components: Any, dtype: type) -> Attributes:
+def _published(spectrum: Spectrum, n_components: Any, whiten: bool, dtype: type) -> Attributes:
     summary = spectrum.factor
     n, p = summary.n, len(summary.origin)
     result = components_from(spectrum, _choice(n_components), False, False, None)
@@ -46,9 +45,9 @@ def _published(spectrum: Spectrum, n_components: Any, dtype: type) -> Attributes
     noise = 0.0
     if left := min(n, p) - count:
         rest = spectrum.values[count:]
-        squares = np.sum(rest**2)
+        squares = (rest * rest).sum()
         if len(rest) < left:
-            squares = max(np.sum(spectrum.sizes**2) - np.sum(spectrum.values[:count] ** 2), 0)
+            squares = max((spectrum.sizes**2).sum() - (spectrum.values[:count] ** 2).sum(), 0)
         noise = dtype(squares / left / (summary.divisor or math.nan))
     mean, variances = result.mean.astype(dtype), variances[:count].astype(dtype)
     return {
@@ -60,13 +59,13 @@ def _published(spectrum: Spectrum, n_components: Any, dtype: type) -> Attributes
         "n_components_": count,
         "noise_variance_": noise,
         "_centre": Centre(summary.shift(), mean),
-        "_null_variances": variances[~result._real[:count]],
+        "_null_variances": variances[~result._real[:count]] if whiten else [0],
     }
 
 
-def _decomposed(summary: Factor, n_components: Any, dtype: type) -> Attributes:
+def _decomposed(summary: Factor, n_components: Any, whiten: bool, dtype: type) -> Attributes:
     _check_count(n_components, min(summary.n, len(summary.origin)), NotFittedError)
-    return _published(of_factor(summary, False), n_components, dtype)
+    return _published(of_factor(summary, False), n_components, whiten, dtype)
 
 
 def _merge(kept: Factor | Spectrum, batch: Factor) -> Factor:
@@ -130,9 +129,9 @@ class PCA(Estimator, decomposition.PCA):
         else:
             spectrum = of_factor(sample.summary(), False)
             _check_count(self.n_components, min(spectrum.factor.n, p))
-        found = _published(spectrum, self.n_components, sample.X.output_type())
+        found = _published(spectrum, self.n_components, self.whiten, sample.X.output_type())
         self._begin(sample)
-        vars(self).update(found, n_samples_=spectrum.factor.n)
+        self.__dict__.update(found, n_samples_=spectrum.factor.n)
         self._summary = kept_from_fit(spectrum.factor, p)
         if not self._summary and self.n_samples_ > p == self.n_components_:
             self._summary = spectrum  # a whole spectrum is as good as a factor
@@ -153,7 +152,8 @@ class PCA(Estimator, decomposition.PCA):
         if self._add_batch(sample, Sample.summary, _merge):
             self.n_samples_ = self._summary.n
             self._defer(
-                _RESULTS, partial(_decomposed, self._summary, self.n_components, self._dtype)
+                _RESULTS,
+                partial(_decomposed, self._summary, self.n_components, self.whiten, self._dtype),
             )
         return self
 
@@ -182,7 +182,7 @@ class PCA(Estimator, decomposition.PCA):
         return self._scores(X)
 
     def _shift(self) -> Any:
-        return shift_for(self.mean_, vars(self).get("_centre"))
+        return shift_for(self.mean_, self.__dict__.get("_centre"))
 
     def _scores(self, X: Values) -> Any:
         components = np.asarray(self.components_)
@@ -192,10 +192,10 @@ class PCA(Estimator, decomposition.PCA):
         check_width(self, data, len(matrix))
         if self.whiten:
             deviations = np.sqrt(self.explained_variance_, dtype=np.float64)
-            if len(null := getattr(self, "_null_variances", ())):
+            if len(null := getattr(self, "_null_variances", [0])):
                 deviations[np.isin(self.explained_variance_, null)] = np.inf
             matrix = matrix / deviations
-        return project(data, self._shift(), matrix, None, output_type(data, components))
+        return project(data, self._shift(), matrix, 0.0, output_type(data, components))
 
     def inverse_transform(self, X: Values) -> Any:
         """The rows that have these scores, in the original units.
@@ -228,12 +228,13 @@ class PCA(Estimator, decomposition.PCA):
         if lazy := lazy_adapter(X):
             return lazy.map_rows(self.score_samples, X, ())
         data = self._read(X)
-        dtype = output_type(data, components)
-        root = _lapack.cholesky(self.get_precision())
-        if root is None:
-            return np.full(data.shape[0], -np.inf, dtype)
-        peak = np.log(root.diagonal()).sum() - len(root) * math.log(2 * math.pi) / 2
-        return (peak - squared_lengths(data, self._shift(), root.T) / 2).astype(dtype, copy=False)
+        variances = np.asarray(self.explained_variance_, np.float64)
+        signal = np.maximum(variances - self.noise_variance_, 0)
+        if self.whiten:  # as `get_covariance` has it
+            signal *= variances
+        loadings = components * np.sqrt(signal)[:, None]
+        densities = log_densities(data, self._shift(), loadings, float(self.noise_variance_))
+        return densities.astype(output_type(data, components), copy=False)
 
     def score(self, X: Values, y: Values = None) -> float:
         """The mean of `score_samples`.

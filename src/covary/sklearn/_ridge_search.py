@@ -1,7 +1,8 @@
 """RidgeCV: choosing among the alphas by scikit-learn's rules, scorers and splitters."""
 
 import operator
-from typing import Any, Self
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn import get_config, linear_model
@@ -16,16 +17,17 @@ from .._input import check_number
 from .._ridge_cv import (
     LeaveOneOut,
     held_out_r2,
-    path_intercepts,
+    intercepts,
     ridge_path,
     weighted,
     wide_leave_one_out,
 )
+from .._rows import Rows
 from .._types import Floats, Values
 from .._wide import Columns
 from ._base import Attributes, fitting
 from ._folds import Folds
-from ._linear import Regressor, Ridge, published, published_ridge, ridge_solutions
+from ._linear import Regressor, Ridge, published_ridge, solved_ridge
 from ._sample import Sample
 
 
@@ -34,6 +36,15 @@ class _Predictions(RegressorMixin, BaseEstimator):
 
     def predict(self, X: Floats) -> Floats:
         return X
+
+
+class _Search(NamedTuple):
+    """The scores of the alphas, and whatever was made on the way that the final fit can use."""
+
+    scores: Floats  # one per alpha, or a row of them per target
+    summary: Factor | None = None  # of all the rows; it has no root if there is a `path`
+    path: Floats | None = None
+    results: Floats | None = None  # for `cv_results_`
 
 
 class RidgeCV(Regressor, linear_model.RidgeCV):
@@ -91,24 +102,41 @@ class RidgeCV(Regressor, linear_model.RidgeCV):
                 raise ValueError(f"cv!=None and {option}=True are incompatible")
         sample = self._sample(X, y, sample_weight)
         to_scorer, to_splitter = self._routed(sample, params)
-        found: Attributes = {}
         if by_folds:
-            scores, summary = self._fold_scores(sample, alphas, to_scorer, to_splitter)
+            search = self._by_folds(sample, alphas, to_scorer, to_splitter)
         else:
-            scores, summary = self._leave_one_out_scores(sample, alphas, to_scorer, found)
-        best = np.argmax(np.where(np.isnan(scores), -np.inf, scores), axis=-1)
-        chosen, score = alphas[best], np.take_along_axis(scores, best[..., None], -1)[..., 0]
-        solutions = ridge_solutions(
-            sample.rows,
-            summary,
-            sample.X.columns,
-            bool(self.fit_intercept),
-            np.ravel(chosen).tolist(),
-        )
+            search = self._by_leave_one_out(sample, alphas, to_scorer)
+        if not np.isfinite(search.scores).any(axis=-1).all():
+            raise ValueError(
+                "no alpha has a finite score: the squared errors overflow, or the scorer "
+                "is undefined (R² needs at least 2 rows in each test fold)"
+            )
+        scores = np.where(np.isnan(search.scores), -np.inf, search.scores)
+        best = scores.argmax(axis=-1)
+        found = self._refitted(sample, search, alphas, best)
         self._begin(sample)
-        vars(self).update(found | published_ridge(solutions, sample.flat, self._dtype))
-        self.alpha_, self.best_score_ = (chosen, score) if best.ndim else (float(chosen), score[()])
+        self.__dict__.update(found)
+        self.alpha_ = alphas[best] if best.ndim else float(alphas[best])
+        self.best_score_ = scores.max(axis=-1)
+        if self.store_cv_results and search.results is not None:
+            results = search.results[:, 0] if sample.flat else search.results
+            self.cv_results_: Any = results.astype(self._dtype, copy=False)
         return self
+
+    def _refitted(self, sample: Sample, search: _Search, alphas: Floats, best: Any) -> Attributes:
+        """The fit to all the rows with alphas[best]."""
+        if search.path is not None and search.summary:
+            coef = search.path[:, np.arange(search.path.shape[1]), best]
+            return self._with_intercepts(sample, search.summary, coef, sample.X.output_type())
+        summary = search.summary or (None if sample.rows else sample.summary())
+        problem = sample.X.columns, bool(self.fit_intercept), np.ravel(alphas[best]).tolist()
+        return solved_ridge(sample.rows, summary, *problem, sample.flat, sample.X.output_type())
+
+    def _with_intercepts(
+        self, sample: Sample, summary: Factor, coef: Floats, dtype: type
+    ) -> Attributes:
+        intercept = intercepts(summary, coef) if self.fit_intercept else None
+        return published_ridge(coef, intercept, sample.flat, dtype)
 
     def _routed(self, sample: Sample, params: dict[str, Any]) -> tuple[Attributes, Attributes]:
         """The keyword arguments of the scorer and of the splitter."""
@@ -123,83 +151,74 @@ class RidgeCV(Regressor, linear_model.RidgeCV):
             )
         return weights, {}
 
-    def _leave_one_out_scores(
-        self, sample: Sample, alphas: Floats, to_scorer: Attributes, found: Attributes
-    ) -> tuple[Floats, Factor | None]:
-        """The scores, and any factor made on the way. `cv_results_` goes into `found`."""
-        assert sample.y
+    def _by_leave_one_out(self, sample: Sample, alphas: Floats, to_scorer: Attributes) -> _Search:
         rows, p, intercept = sample.rows, sample.X.columns, bool(self.fit_intercept)
-        per_target = self.alpha_per_target and sample.y.columns > 1
-        summary = None if rows and rows.table.rows <= p + intercept else sample.summary()
-        columns = Columns(rows) if rows and (not summary or summary.n <= p + intercept) else None
-        if columns and not columns.ordinary:
-            summary = sample.summary()
-        if summary and summary.n <= intercept:
+        if rows and _count_present(rows) <= p + intercept and (columns := Columns(rows)).ordinary:
+            errors, path = wide_leave_one_out(columns, intercept, alphas)
+            search = self._scored(sample, errors, to_scorer)
+            return search if path is None else search._replace(summary=columns.factor, path=path)
+        summary = sample.summary()
+        if summary.n < 2:
             raise ValueError("leave-one-out needs at least 2 rows, but got 1 sample")
-        if columns and columns.ordinary:
-            errors = wide_leave_one_out(columns, intercept, alphas)
-        else:
-            assert summary
-            method = LeaveOneOut(summary, p, intercept, alphas)
-            if self.scoring is None and not self.store_cv_results:
-                squares, n = sample.reduce(
-                    lambda part: (method.sum_of_squares(part), part.table.rows),
-                    lambda a, b: tuple(map(operator.add, a, b)),
-                )
-                return -(squares if per_target else squares.mean(axis=0)) / n, summary
+        method = LeaveOneOut(summary, p, intercept, alphas)
+        if self.scoring is not None or self.store_cv_results:
             errors = sample.reduce(method.errors, lambda a, b: np.concatenate([a, b]))
-        if self.scoring is None:
-            weights = sample.arguments[2]
-            results = weighted(errors, None if weights is None else np.asarray(weights)) ** 2
-            scores = -results.mean(axis=0 if per_target else (0, 1))
-        else:
-            y = np.asarray(sample.arguments[1], np.float64).reshape(*errors.shape[:2], 1)
-            results = y - errors
-            scorer = check_scoring(self, self.scoring)
-            targets = range(y.shape[1]) if per_target else [0 if sample.flat else slice(None)]
-            scores = np.array([
-                [scorer(_Predictions(), results[:, k, a], y[:, k, 0], **to_scorer)
-                 for a in range(len(alphas))]
-                for k in targets
-            ])[slice(None) if per_target else 0]  # fmt: skip
-        if self.store_cv_results:
-            results = results[:, 0] if sample.flat else results
-            found["cv_results_"] = results.astype(sample.X.output_type(), copy=False)
-        return scores, summary
-
-    def _fold_scores(
-        self, sample: Sample, alphas: Floats, to_scorer: Attributes, to_splitter: Attributes
-    ) -> tuple[Floats, Factor | None]:
-        """The mean score of each alpha, and any factor of all the rows made on the way."""
-        p, intercept = sample.X.columns, bool(self.fit_intercept)
-        by_r2 = self.scoring is None or (
-            self.scoring == "r2"
-            and ("sample_weight" in to_scorer) == (sample.arguments[2] is not None)
+            return self._scored(sample, errors, to_scorer)._replace(summary=summary)
+        squares, n = sample.reduce(
+            lambda part: (method.sum_of_squares(part), part.table.rows),
+            lambda a, b: tuple(map(operator.add, a, b)),
         )
-        if not (by_r2 or sample.rows):
-            raise ValueError(
-                f"scoring={self.scoring!r} with cv is not supported on Dask collections"
-            )
+        return _Search(self._pooled(-squares / n), summary)
+
+    def _pooled(self, scores: Floats) -> Floats:
+        return scores if self.alpha_per_target and len(scores) > 1 else scores.mean(axis=0)
+
+    def _scored(self, sample: Sample, errors: Floats, to_scorer: Attributes) -> _Search:
+        _, y, weights = sample.arguments
+        if self.scoring is None:
+            squares = weighted(errors, None if weights is None else np.asarray(weights)) ** 2
+            return _Search(self._pooled(-squares.mean(axis=0)), results=squares)
+        y = np.asarray(y, np.float64).reshape(errors.shape[:2])
+        predicted = y[..., None] - errors
+        score = partial(check_scoring(self, self.scoring), _Predictions(), **to_scorer)
+        apart = self.alpha_per_target or sample.flat
+        targets: Any = range(errors.shape[1]) if apart else [slice(None)]
+        scores = [[score(each[k].T, y[:, k]) for each in predicted.T] for k in targets]
+        return _Search(self._pooled(np.array(scores)), results=predicted)
+
+    def _by_folds(
+        self, sample: Sample, alphas: Floats, to_scorer: Attributes, to_splitter: Attributes
+    ) -> _Search:
+        intercept = bool(self.fit_intercept)
+        # A fold's factor has the weights of the fit, so it can stand in only for a scorer of those.
+        weighted_alike = to_scorer.get("sample_weight") is sample.arguments[2]
+        by_factors = self.scoring is None or (self.scoring == "r2" and weighted_alike)
+        if not (by_factors or sample.rows):
+            raise ValueError(f"scoring={self.scoring!r} with cv is not supported for Dask input")
         folds = Folds(sample, check_cv(self.cv), to_splitter)
         scores = []
-        for train, test, test_rows in folds:
-            path = ridge_path(train, p, intercept, alphas)
-            if by_r2:
+        for train, test, numbers in folds:
+            path = ridge_path(train, sample.X.columns, intercept, alphas)
+            if by_factors:
                 scores.append(held_out_r2(train, test, path, intercept))
                 continue
-            X, y = (_safe_indexing(values, test_rows) for values in sample.arguments[:2])
-            extra = {name: _of_rows(value, test_rows, folds.n) for name, value in to_scorer.items()}
-            scorer, intercepts = check_scoring(self, self.scoring), path_intercepts(train, path)
-            model = Ridge(fit_intercept=intercept)
-            model._begin(sample)
-            scores.append([])
-            for a, model.alpha in enumerate(alphas):
-                level = intercepts[:, a] if intercept else None
-                vars(model).update(published(path[..., a], level, sample.flat, np.float64))
-                scores[-1].append(scorer(model, X, y, **extra))
-        if np.isnan(scores).all():
-            raise ValueError("no alpha has a score: R² needs at least 2 rows in each test fold")
-        return np.mean(scores, axis=0), folds.whole
+            X, y = (_safe_indexing(values, numbers) for values in sample.arguments[:2])
+            extra = {name: _of_rows(value, numbers, folds.n) for name, value in to_scorer.items()}
+            scorer = check_scoring(self, self.scoring)
+            models = (self._model(sample, train, *each) for each in zip(alphas, path.T))
+            scores.append(np.array([scorer(model, X, y, **extra) for model in models]))
+        return _Search(np.mean(scores, axis=0), folds.whole)
+
+    def _model(self, sample: Sample, train: Factor, alpha: float, coef: Floats) -> Ridge:
+        """The fitted estimator that a scorer expects."""
+        model = Ridge(alpha, fit_intercept=self.fit_intercept)
+        model._begin(sample)
+        model.__dict__.update(self._with_intercepts(sample, train, coef.T, np.float64))
+        return model
+
+
+def _count_present(rows: Rows) -> int:
+    return rows.table.rows if rows.weights is None else int(np.count_nonzero(rows.weights))
 
 
 def _of_rows(value: Any, rows: Any, n: int) -> Any:

@@ -86,13 +86,14 @@ class Sample:
             raise ValueError("X has no rows" if self.arguments[2] is None else _NO_WEIGHT)
         return found
 
-    def summary(self) -> Any:
-        """The factor of [X y]; None for an empty batch."""
-        return self.reduce(_factor_of, merge)
+    def summary(self, tolerance: float = TOLERANCE) -> Any:
+        """The factor of [X y], or None for an empty batch. A looser `tolerance` is for a fit that
+        will be refined against the rows, so it applies only to rows in memory."""
+        return self.reduce(partial(_factor_of, tolerance if self.rows else TOLERANCE), merge)
 
 
-def _factor_of(rows: Rows) -> Factor | None:
-    summary = factor(rows, TOLERANCE)
+def _factor_of(tolerance: float, rows: Rows) -> Factor | None:
+    summary = factor(rows, tolerance)
     return summary if summary.n else None
 
 

@@ -119,7 +119,7 @@ class StandardScaler(Estimator, OneToOneFeatureMixin, TransformerMixin, BaseEsti
         summaries = _summarise(sample)
         self._begin(sample)
         self._summary = summaries
-        vars(self).update(self._results(sample)())
+        self.__dict__.update(self._results(sample)())
         return self
 
     @fitting
@@ -154,7 +154,7 @@ class StandardScaler(Estimator, OneToOneFeatureMixin, TransformerMixin, BaseEsti
             return lazy.map_rows(self._standardised, X, (self.n_features_in_,))
         data = self._read(X)
         if self.with_mean:
-            shift = shift_for(mean, vars(self).get("_centre"))
+            shift = shift_for(mean, self.__dict__.get("_centre"))
         else:
             shift = no_shift(data.shape[1])
         check_width(self, data, shift.shape[1])
