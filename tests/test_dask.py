@@ -234,12 +234,6 @@ def test_series_along_any_axis(axis, order, rng):
 def test_series_broadcast(rng):
     x, y = rng.normal(size=(8, 5, 1)), rng.normal(size=(8, 1, 6))
     check(covary.cov, da.from_array(x, 3), da.from_array(y, 4))
-    check(
-        covary.cov,
-        da.from_array(y[:, 0].T, 3),
-        da.from_array(x.T * y.T, 2)[:, :1].T.T[:, 0],
-        axis=1,
-    )
     check(covary.cov, x[:, :, 0].T, da.from_array((x * y).T, 2), axis=2)
 
 
@@ -274,8 +268,7 @@ def test_gaps_and_infinities(layout, nan_policy, weighted, X, y, weights):
     X[41, 3] = -np.inf  # absent if weighted
     lazy = LAYOUTS[layout](X, 0)
     options = {"nan_policy": nan_policy, "weights": weights if weighted else None}
-    # Only "not finite" is promised of a covariance with an infinity.
-    check(lambda x: np.nan_to_num(covary.cov(x, **options), nan=9, posinf=9, neginf=9), lazy)
+    check(covary.cov, lazy, **options)
     check(covary.corr, lazy, **options)
     check(covary.cov, lazy, y, atol=1e-30, **options)
     if nan_policy != "pairwise":

@@ -88,6 +88,16 @@ def test_mixed_types(hold, columns):
     assert_allclose(covary.var(frame, axis=None), stacked(columns).var(ddof=1), 1e-12)
 
 
+@pytest.mark.parametrize("rows", [N, 300])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_floats_of_one_type(hold, rows, dtype, rng):
+    array = rng.normal(size=(rows, 3)).astype(dtype)
+    array[5, 1] = np.nan
+    frame = hold({name: pa.array(array[:, j], from_pandas=True) for j, name in enumerate("abc")})
+    assert_allclose(covary.var(frame, nan_policy="omit"), covary.var(array, nan_policy="omit"))
+    assert np.asarray(covary.center(frame)).dtype == dtype
+
+
 def test_columns_as_arguments(hold, columns):
     frame = hold(columns)
     line = covary.fit_line(frame["rooms"], frame["price"], weights=frame["floor"])
@@ -140,6 +150,12 @@ def test_python_integers_stay_exact(start, gap):
 def test_integers_past_64_bits_are_refused():
     with pytest.raises(ValueError, match=r"x holds 1000.*1, which does not fit in 64 bits"):
         covary.var([10**30 + 1, 10**30 + 2])
+
+
+@pytest.mark.parametrize("start", [2**60, 2**63])
+def test_polars_integers_of_128_bits(start):
+    column = pl.Series([start + 1, start + 2, start + 6, None], dtype=pl.Int128)
+    assert covary.var(column, nan_policy="omit") == 7
 
 
 def test_long_doubles_keep_their_digits():

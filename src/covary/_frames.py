@@ -18,6 +18,8 @@ from ._convert import READABLE, Block, chunks_of, readable, refusal, with_gaps
 # Blocks, shape, column names and row labels.
 Frame = tuple[list[Block], tuple[int, ...], Any, Any]
 
+_FEW_ROWS = 256  # up to which copying a polars column costs less than asking where it is
+
 
 def library_of(values: Any) -> str | None:
     for kind in type(values).__mro__:
@@ -136,6 +138,11 @@ def _read_polars(polars: Any, values: Any, argument: str) -> Frame | None:
     if not isinstance(values, polars.DataFrame):
         return None
     names = values.columns
+    if values.height <= _FEW_ROWS and set(map(type, values.dtypes)) in (
+        {polars.Float64},
+        {polars.Float32},
+    ):
+        return [values.to_numpy()], values.shape, names, None
     blocks = [
         _polars_column(polars, column, _named(argument, name))
         for name, column in zip(names, values.get_columns())
@@ -162,6 +169,11 @@ def _polars_column(polars: Any, column: Any, what: str) -> Block:
         return _polars_column(polars, column.list.to_array(width), what)
     if isinstance(dtype, polars.Array):
         return _chunked([_polars_lists(polars, chunk, what) for chunk in column.get_chunks()], what)
+    if dtype.is_integer():  # of 128 bits
+        narrow = column.cast(polars.Int64, strict=False)
+        if narrow.null_count() == column.null_count():
+            return _polars_column(polars, narrow, what)
+        return readable(column.to_list(), what)
     if dtype.is_numeric() or dtype == polars.Null:
         return _polars_column(polars, column.cast(polars.Float64), what)
     raise refusal(
