@@ -311,6 +311,13 @@ def test_biplot_reads_scores_and_loadings_off_their_own_axes(cancer):
     assert top.get_xlabel() == "loadings, the 5 longest of 30"
 
 
+def test_biplot_does_not_flatten_a_thin_cloud(rng):
+    ax = plot.biplot(rng.normal(size=(50, 2)) * [1000, 1])
+    ax.figure.draw_without_rendering()
+    assert np.ptp(offsets(ax)[:, 1]) > np.ptp(ax.get_ylim()) / 2
+    assert {text.get_text() for text in ax.texts} >= {"x0", "x1"}
+
+
 @pytest.mark.parametrize(("count", "size"), [(12, (4.5, 4)), (12, (6.4, 4.8)), (30, (8, 6))])
 def test_biplot_labels_keep_apart_at_any_size(cancer, count, size):
     ax = plot.biplot(*cancer, max_loadings=count)

@@ -147,8 +147,8 @@ def draw_points(ax: Axes, points: Floats) -> None:
     cells = np.ma.masked_equal(counts.T, 0)
     shades = LogNorm(1, max(counts.max(), 2))
     mesh = ax.pcolormesh(x_edges, y_edges, cells, cmap=_DENSITY, norm=shades, rasterized=True)
-    if cells.count() < cells.size / 20:  # whole numbers, say: lone cells are too small to see
-        mesh.set(edgecolor="face", linewidth=3)
+    # Outlines keep cells visible when equal axes flatten them, or when there are only a few.
+    mesh.set(edgecolor="face", linewidth=3 if cells.count() < cells.size / 20 else 1)
     mesh.sticky_edges.x[:] = mesh.sticky_edges.y[:] = []  # keep margins, so that outliers show
     ax.scatter([], [], marker="s", color=_DENSITY(0.6), label=f"{n:,} points, darker where denser")
 

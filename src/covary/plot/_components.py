@@ -146,6 +146,7 @@ def biplot(
     """Draw the rows' scores on two components, with a labelled arrow for each column's loadings.
 
     The scores are read off the bottom and left axes, and the loadings off the top and right.
+    The scales are equal unless one component reaches over ten times as far as the other.
 
     Parameters
     ----------
@@ -183,7 +184,10 @@ def biplot(
     rows = Rows.read(data, nan_policy="omit")
     scores = _canvas.complete(result.transform(data)[:, pair].astype(np.float64), rows)
     loadings = result.loadings[pair].T
-    lengths = np.hypot(*loadings.T)
+    reach = np.array([np.abs(column).max() for column in scores.T])
+    # Equal scales keep the angles true, but would flatten so thin a cloud into a line.
+    thin = 0 < 10 * reach.min() < reach.max() and max(pair) < result.rank
+    lengths = np.hypot(*(loadings / (reach if thin else reach.max() or 1)).T)
     shown = np.argsort(-lengths, kind="stable")[:max_loadings]
     shown = shown[lengths[shown] >= lengths.max() / 50]  # a shorter arrow is smaller than its head
 
@@ -192,17 +196,23 @@ def biplot(
     for draw_zero in (ax.axhline, ax.axvline):
         draw_zero(0, color="#bbbbbb", linewidth=0.6, zorder=0.5)
     if max_loadings:
-        stretch = 0.75 * np.abs(scores).max() / lengths.max() or 1
+        stretch = 0.75 / (lengths.max() or 1)
         labels = [_canvas.as_text(names[j], 26) for j in shown]
         draw_arrows(ax, loadings[shown] * stretch, labels, scores)
         scales = partial(np.multiply, 1 / stretch), partial(np.multiply, stretch)
-        top, right = ax.secondary_xaxis("top", scales), ax.secondary_yaxis("right", scales)
+        top, right = (
+            ax.secondary_xaxis("top", functions=scales),
+            ax.secondary_yaxis("right", functions=scales),
+        )
         which = f", the {len(shown)} longest of {len(names):,}" if len(shown) < len(names) else ""
         top.set_xlabel(f"loadings{which}", color=_canvas.BLUE)
         for secondary in (top, right):
             secondary.tick_params(colors=_canvas.BLUE)
+        top.locator_params(axis="x", nbins=6)
     _canvas.name_axes(ax, *(_name(result, k) for k in pair))
-    _canvas.equalise(ax)
+    ax.locator_params(axis="x", nbins=6)
+    if not thin:
+        _canvas.equalise(ax)
     _canvas.add_legend(ax)
     return ax
 

@@ -122,10 +122,12 @@ def _equation(fit: Fitted, height: float) -> str:
     slope, intercept = _slope(fit), np.asarray(fit.intercept).item()
     if not math.isfinite(slope):
         return "undefined"
+    factor = _canvas.number(slope)
+    equation = f"y = {factor} · x" if "e" in factor else f"y = {factor}x"
     if abs(intercept) <= 1e-13 * height:  # centred data leave only rounding
-        return f"y = {_canvas.number(slope)}x"
+        return equation
     sign = "−" if intercept < 0 else "+"
-    return f"y = {_canvas.number(slope)}x {sign} {_canvas.number(abs(intercept))}"
+    return f"{equation} {sign} {_canvas.number(abs(intercept))}"
 
 
 def _feet(fit: Fitted, points: Floats) -> Floats:
