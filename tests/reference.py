@@ -4,6 +4,7 @@ The exact references use rational arithmetic on the values as stored. The slow o
 NumPy on twice-centred data, for shapes at which rationals would take too long.
 """
 
+import json
 import math
 from fractions import Fraction
 from types import SimpleNamespace
@@ -172,7 +173,7 @@ def centred(X, weights=None):
     origin = np.take_along_axis(X, weights.argmax(axis=0)[None], 0)
     X = np.where(weights > 0, X, origin)
     if X.dtype.kind in "iu":
-        deviations = np.where(X < origin, -1.0, 1.0) * (
+        deviations = np.where(origin > X, -1.0, 1.0) * (
             np.maximum(X, origin).astype(np.uint64) - np.minimum(X, origin).astype(np.uint64)
         )
     else:
@@ -341,7 +342,43 @@ def awkward(kind, rng, shape):
     return _KINDS[kind](sample(rng, shape) - 1e6 + 1e-6 * rng.standard_normal(shape), rng)
 
 
+# NIST's Statistical Reference Datasets
+
+NIST_LINEAR = ["Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley"]
+NIST_LINEAR += [f"Wampler{k}" for k in range(1, 6)]
+
+
+def read_csv(path):
+    return np.genfromtxt(path, delimiter=",", names=True)
+
+
+def nist_linear(data_folder, name):
+    """X, y and the certified values. Powers are rounded once, so every platform has the same."""
+    folder = data_folder / "nist" / "linear"
+    certified = json.loads((folder / "certified.json").read_text())[name]
+    table, model = read_csv(folder / certified["file"]), certified["model"]
+    columns = [
+        [float(Fraction(value) ** power) for value in table[predictor].tolist()]
+        for predictor in model["predictors"]
+        for power in range(1, model["degree"] + 1)
+    ]
+    return np.column_stack(columns), table[model["response"]], certified
+
+
+def nist_univariate(data_folder):
+    folder = data_folder / "nist" / "univariate"
+    for name, certified in json.loads((folder / "certified.json").read_text()).items():
+        yield name, read_csv(folder / certified["file"])["y"], certified
+
+
 # Comparisons
+
+
+def correct_digits(actual, expected):
+    """The fewest significant digits that agree, from 0 to 15."""
+    actual, expected = np.asarray(actual, np.float64), np.asarray(expected, np.float64)
+    error = np.max(np.abs(actual - expected) / np.abs(expected))
+    return -math.log10(max(error, 1e-15)) if error < 1 else 0.0
 
 
 def assert_near(actual, expected, tolerance, scale=None):

@@ -1,0 +1,300 @@
+"""Least squares and ridge on every route, against exact arithmetic."""
+
+from fractions import Fraction
+from functools import cache
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from numpy import nan
+from reference import (
+    KINDS,
+    assert_near,
+    awkward,
+    centred,
+    coefficient_error,
+    exact_regression,
+    exact_solve,
+    floats,
+    sample,
+    with_spectrum,
+)
+
+import covary
+
+pytestmark = pytest.mark.usefixtures("instruction_set")
+
+ROWS = [40, 3500]  # by QR and always refined; and past 10,000 values, from the co-moments
+
+
+def problem(build):
+    """Turn a builder of X, y and options into a cached one that adds the exact fit."""
+
+    @cache
+    def built(*arguments):
+        X, y, options = build(np.random.default_rng(1), *arguments)
+        return X, y, options, exact_regression(X, y, **options)
+
+    return built
+
+
+def check(X, y, options, exact):
+    fit = covary.regress(X, y, **options)
+    assert fit.n == exact.n
+    assert coefficient_error(fit.coef, exact) < (1e-4 if X.dtype.char in "fe" else 1e-9)
+    if not options.get("alpha"):
+        assert fit.rank == exact.rank
+        for name in ["residual_std", "stderr", "intercept_stderr"]:
+            assert_near(getattr(fit, name), getattr(exact, name), 1e-6)
+    return fit
+
+
+@problem
+def hard(rng, kind, rows, columns):
+    values, weights = awkward(kind, rng, (rows, columns + 1))
+    return values[:, :-1], values[:, -1], {"weights": weights}
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(12, 1), (12, 3), (3500, 3)])
+@pytest.mark.parametrize("kind", KINDS)
+def test_hard_data(kind, rows, columns):
+    *_, exact = case = hard(kind, rows, columns)
+    fit = check(*case)
+    assert_near(fit.intercept, exact.intercept, 1e-9, abs(exact.intercept) + exact.intercept_stderr)
+    assert_near(fit.r2, exact.r2, 1e-9, 1)
+
+
+@problem
+def conditioned(rng, rows, condition, noise, intercept):
+    X = with_spectrum(rng, rows, 4, np.geomspace(1, 1 / condition, 4)) + intercept
+    y = X @ [1, -2, 3, 1] + noise * rng.standard_normal(rows)
+    weights = rng.lognormal(0, 1, rows) if noise == 1 else None
+    return X * [1, 1e7, 1e-7, 3], y, {"intercept": intercept, "weights": weights}
+
+
+@pytest.mark.parametrize("rows", ROWS)
+@pytest.mark.parametrize("condition", [1, 1e2, 1e3, 1e4, 1e6, 1e8, 1e10])
+def test_ill_conditioned_designs_and_near_perfect_fits(condition, rows):
+    for noise, intercept in [(1, True), (1e-7, False), (1e-13, True)]:
+        check(*conditioned(rows, condition, noise, intercept))
+
+
+@problem
+def repeated(rng, condition):
+    return *conditioned(40, condition, 1e-7, True)[:2], {}
+
+
+@pytest.mark.parametrize("condition", [10, 1e9])
+def test_many_tasks(condition):
+    """Repeating the rows leaves the fit as it was, and lets rounding errors add up."""
+    X, y, _, exact = repeated(condition)
+    fit = covary.regress(np.tile(X, (5000, 1)), np.tile(y, 5000))
+    assert coefficient_error(fit.coef, exact) < 1e-9
+    assert_near(fit.residual_std**2 * (fit.n - 5) / fit.n, exact.mse, 1e-6)
+
+
+@problem
+def polynomial(rng, rows):
+    year = rng.integers(1990, 2030, rows)
+    return year[:, None] ** [1, 2, 3, 4], np.sin(year / 9) + rng.standard_normal(rows) / 100, {}
+
+
+@pytest.mark.parametrize("rows", ROWS)
+def test_a_polynomial_in_calendar_years(rows):
+    check(*polynomial(rows))
+
+
+@problem
+def close_in_float32(rng, rows, alpha):
+    a, b = rng.standard_normal((2, rows))
+    X = np.column_stack([1000 * a, 1000 * a + b / 4, b * b])
+    return X.astype(np.float32), (a + b).astype(np.float32), {"alpha": alpha}
+
+
+@pytest.mark.parametrize("rows", ROWS)
+@pytest.mark.parametrize("alpha", [0, 1])
+def test_nearly_equal_float32_columns(alpha, rows):
+    check(*close_in_float32(rows, alpha))
+
+
+@problem
+def penalised(rng, rows, unit, alpha, intercept):
+    values = sample(rng, (rows, 4)) - 1e6 + 2
+    options = {"alpha": alpha, "intercept": intercept, "weights": rng.uniform(1, 9, rows)}
+    return values[:, :3] * unit, values[:, 3], options
+
+
+@pytest.mark.parametrize("rows", [2, 3, *ROWS])
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(
+    ("unit", "alpha"), [(1, 1e-9), (1, 5), (1, 1e25), (1e-14, 1), ((1e12, 1, 1e-3), 1), (1e150, 1)]
+)
+def test_ridge(unit, alpha, intercept, rows):
+    check(*penalised(rows, unit, alpha, intercept))
+
+
+def test_ridge_on_data_far_below_the_penalty():
+    X, y, _, _ = hard("tiny", 12, 3)
+    fit = covary.regress(X, y, alpha=1)
+    assert_near([*fit.coef, fit.intercept], [0, 0, 0, y.mean()], 1e-12)
+
+
+DEPENDENT = {
+    "duplicate": lambda a, b, codes: [a, b, a],
+    "total": lambda a, b, codes: [a, a + b, b],
+    "total at an offset": lambda a, b, codes: [a + 2**30, b + 2**30, a + b + 2**31],
+    "other units": lambda a, b, codes: [a * 2.0**-20, b, a * 2.0**20],
+    "constant": lambda a, b, codes: [a, 0 * a + 0.1, b],
+    "zero": lambda a, b, codes: [0 * a, a, b],
+    "one-hot": lambda a, b, codes: [a, *codes, b],
+}
+
+
+@problem
+def dependent(rng, kind, rows, unit, intercept):
+    a, b = rng.integers(-999, 999, (2, rows)).astype(float)
+    columns = DEPENDENT[kind](a, b, np.eye(3)[:, np.arange(rows) % 3])
+    others = rng.standard_normal((2, rows))
+    X = np.column_stack([others[0] * unit, *columns, others[1] * unit])
+    y = (a + b) / 500 + others.sum(axis=0) + rng.standard_normal(rows)
+    return X, y, {"intercept": intercept}
+
+
+@pytest.mark.parametrize("rows", ROWS)
+@pytest.mark.parametrize("kind", DEPENDENT)
+def test_dependent_columns_give_the_shortest_solution(kind, rows):
+    for unit, intercept in [(1, True), (1e-12, True), (1e12, "offset" in kind)]:
+        check(*dependent(kind, rows, unit, intercept))
+
+
+def test_dependent_columns_do_not_draw_in_their_neighbours(rng):
+    for _ in range(30):
+        X, y = 1e-12 * rng.standard_normal((60, 6)), rng.standard_normal(60)
+        X[:, 1] = rng.integers(0, 2, 60)
+        X[:, 2], X[:, 4] = 1 - X[:, 1], 3
+        fit, without = covary.regress(X, y), covary.regress(X[:, [0, 1, 3, 5]], y)
+        a, b, c, d = without.coef
+        assert_near(fit.coef, [a, b / 2, -b / 2, c, 0, d], 1e-9)
+        assert np.isnan(fit.stderr).tolist() == [False, True, True, False, True, False]
+
+
+@pytest.mark.parametrize("rows", ROWS)
+@pytest.mark.parametrize(("dtype", "offset"), [("f4", 0), ("f4", 100), ("f8", 0), ("f8", 1e9)])
+def test_a_rounded_total_is_still_dependent(dtype, offset, rows, rng):
+    a, b = (rng.standard_normal((2, rows)) + offset).astype(dtype)
+    y = a - b + rng.standard_normal(rows)
+    fit, (first, second) = (
+        covary.regress(np.c_[a, b, a + b], y),
+        covary.regress(np.c_[a, b], y).coef,
+    )
+    total = (first + second) / 3
+    assert fit.rank == 2
+    assert_near(fit.coef, [first - total, second - total, total], 1e-4, 1)
+
+
+def test_integers_have_no_rounding_to_hide_in(rng):
+    a = rng.integers(-(10**9), 10**9, 50) + 2**60
+    X, y = np.c_[a, a + rng.integers(0, 3, 50)], rng.standard_normal(50)
+    check(X, y, {}, exact_regression(X, y))
+
+
+@pytest.mark.parametrize("rows", [1, 7, 9000])
+def test_constant_columns_alone_leave_the_mean(rows, rng):
+    y = rng.standard_normal(rows)
+    fit = covary.regress(np.full((rows, 2), 0.1), y)
+    assert_near([*fit.coef, fit.rank, fit.intercept], [0, 0, 0, y.mean()], 1e-12)
+
+
+@pytest.mark.parametrize("rows", ROWS)
+def test_a_constant_target(rows, rng):
+    fit = covary.regress(sample(rng, (rows, 3)), np.full(rows, 1e15 / 7))
+    assert_near([*fit.coef, fit.residual_std, fit.intercept], [0, 0, 0, 0, 1e15 / 7], 0)
+
+
+@cache
+def wide(columns, largest, alpha, intercept):
+    """The exact dual solution, on integers so that it is quick."""
+    rng = np.random.default_rng(columns)
+    X, y, weights = rng.integers(0, 99, (8, columns)), rng.integers(0, 99, 8), rng.integers(1, 9, 8)
+    X[:, 5] *= largest
+    rows, w = np.c_[X, y].astype(object), weights.astype(object)
+    rows = rows * w.sum() - intercept * w @ rows
+    design, target = rows[:, :-1], rows[:, -1:]
+    penalty = np.diag([Fraction(alpha) * w.sum() ** 2 / each for each in w])
+    dual = exact_solve(design @ design.T + penalty + (intercept and not alpha), target)
+    exact = SimpleNamespace(coef=floats(design.T @ dual[:, 0]), sizes=X.std(axis=0))
+    return X.astype(float), y, {"alpha": alpha, "intercept": intercept, "weights": weights}, exact
+
+
+@pytest.mark.parametrize("columns", [20, 1300])
+@pytest.mark.parametrize("largest", [1, 10**3, 10**12])
+@pytest.mark.parametrize(("alpha", "intercept"), [(0, True), (0, False), (50, True), (50, False)])
+def test_more_columns_than_rows(alpha, intercept, largest, columns):
+    X, y, options, exact = wide(columns, largest, alpha, intercept)
+    fit = covary.regress(X, y, **options)
+    assert coefficient_error(fit.coef, exact) < 1e-9
+    assert fit.rank == 8 - intercept
+
+
+@pytest.mark.parametrize("kind", ["offset 1e14", "huge", "tiny", "int64", "float32", "absent rows"])
+def test_wide_hard_data_are_fitted_exactly(kind, rng):
+    values, weights = awkward(kind, rng, (24, 601))
+    shares = np.ones(24) if weights is None else weights
+    deviations = centred(values, shares[:, None])[shares > 0]
+    deviations /= abs(deviations).max()
+    expected = np.linalg.lstsq(deviations[:, :-1], deviations[:, -1], rcond=1e-10)[0]
+    fit = covary.regress(values[:, :-1], values[:, -1], weights=weights)
+    assert_near(fit.coef, expected, 1e-4 if kind == "float32" else 1e-9, np.linalg.norm(expected))
+
+
+def test_wide_data_with_repeated_rows(rng):
+    X, y = np.tile(rng.standard_normal((10, 500)), (3, 1)), rng.standard_normal(30)
+    fit = covary.regress(X, y)
+    assert fit.rank == 9
+    assert_near(fit.predict(X[:10]), y.reshape(3, 10).mean(axis=0), 1e-9, 1)
+
+
+@pytest.mark.parametrize(("rows", "targets"), [(20, 1), (20, 30), (300, 40), (3500, 5)])
+@pytest.mark.parametrize("alpha", [0, 2])
+def test_each_target_is_fitted_as_if_alone(alpha, rows, targets, rng):
+    X = with_spectrum(rng, rows, 3, [1, 1e-2, 1e-5]) + 3
+    noise = rng.standard_normal((rows, targets)) * np.geomspace(1, 1e-12, targets)
+    Y = (X @ rng.standard_normal((3, targets)) + noise) * np.geomspace(1e-30, 1e30, targets)
+    Y[:, -1] = Y[:, 0]
+    fit = covary.regress(X, Y, alpha=alpha)
+    assert fit.coef.shape == fit.stderr.shape == (targets, 3)
+    for k, y in enumerate(Y.T):
+        alone = covary.regress(X, y, alpha=alpha)
+        assert_near(fit.coef[k], alone.coef, 1e-9, np.linalg.norm(alone.coef))
+        assert_near(fit.stderr[k], alone.stderr, 1e-6)
+        assert_near(fit.predict(X[:5])[:, k], alone.predict(X[:5]), 1e-9, abs(y).max())
+
+
+@pytest.mark.parametrize("rows", ROWS)
+def test_an_omitted_row_leaves_no_trace(rows, rng):
+    for _ in range(12):
+        X, y = rng.standard_normal((rows, 3)) * [1, 0, 1], rng.standard_normal(rows)
+        X[rows // 2], y[3] = [nan, rng.uniform(1, 9), 1e9], nan
+        weights, kept = rng.uniform(1, 2, rows), ~np.isnan(X[:, 0] + y)
+        fit = covary.regress(X, y, weights=weights, nan_policy="omit")
+        clean = covary.regress(X[kept][:, [0, 2]], y[kept], weights=weights[kept])
+        assert (fit.n, fit.rank) == (rows - 2, 2)
+        assert_near(fit.coef, np.insert(clean.coef, 1, 0), 1e-9, np.linalg.norm(clean.coef))
+
+
+@pytest.mark.parametrize("rows", ROWS)
+def test_a_gap_propagates_to_what_it_touches(rows, rng):
+    X, Y = sample(rng, (rows, 3)), sample(rng, (rows, 2))
+    expected = covary.regress(X, Y[:, 0]).coef
+    Y[5, 1] = nan
+    assert_near(covary.regress(X, Y, nan_policy="propagate").coef, [expected, [nan] * 3], 1e-9, 1)
+    X[6, 0] = nan
+    assert np.isnan(covary.regress(X, Y, nan_policy="propagate").coef).all()
+
+
+@pytest.mark.parametrize("kind", ["offset 1e14", "int64", "huge"])
+def test_predictions_lose_nothing_to_the_origin(kind):
+    X, y, _, exact = hard(kind, 12, 3)
+    deviations = centred(y)
+    expected = centred(X) @ exact.coef
+    assert_near(covary.regress(X, deviations).predict(X), expected, 1e-9, abs(deviations).max())
