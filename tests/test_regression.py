@@ -144,6 +144,7 @@ DEPENDENT = {
     "total": lambda a, b, codes: [a, a + b, b],
     "total at an offset": lambda a, b, codes: [a + 2**30, b + 2**30, a + b + 2**31],
     "other units": lambda a, b, codes: [a * 2.0**-20, b, a * 2.0**20],
+    "large part of a total": lambda a, b, codes: [a, b * 2.0**50, a + b],
     "constant": lambda a, b, codes: [a, 0 * a + 0.1, b],
     "zero": lambda a, b, codes: [0 * a, a, b],
     "one-hot": lambda a, b, codes: [a, *codes, b],
@@ -212,11 +213,12 @@ def test_a_constant_target(rows, rng):
 
 
 @cache
-def wide(columns, largest, alpha, intercept):
+def wide(columns, largest, alpha, intercept, repeat=False):
     """The exact dual solution, on integers so that it is quick."""
     rng = np.random.default_rng(columns)
     X, y, weights = rng.integers(0, 99, (8, columns)), rng.integers(0, 99, 8), rng.integers(1, 9, 8)
     X[:, 5] *= largest
+    X[1] = X[0 if repeat else 1]
     rows, w = np.c_[X, y].astype(object), weights.astype(object)
     rows = rows * w.sum() - intercept * w @ rows
     design, target = rows[:, :-1], rows[:, -1:]
@@ -234,6 +236,13 @@ def test_more_columns_than_rows(alpha, intercept, largest, columns):
     fit = covary.regress(X, y, **options)
     assert coefficient_error(fit.coef, exact) < 1e-9
     assert fit.rank == 8 - intercept
+
+
+@pytest.mark.parametrize("columns", [20, 1300])
+@pytest.mark.parametrize("alpha", [1, 1e-6, 1e-12])
+def test_wide_ridge_with_a_repeated_row(alpha, columns):
+    X, y, options, exact = wide(columns, 1, alpha, True, repeat=True)
+    assert coefficient_error(covary.regress(X, y, **options).coef, exact) < 1e-9
 
 
 @pytest.mark.parametrize("kind", ["offset 1e14", "huge", "tiny", "int64", "float32", "absent rows"])
@@ -298,3 +307,16 @@ def test_predictions_lose_nothing_to_the_origin(kind):
     deviations = centred(y)
     expected = centred(X) @ exact.coef
     assert_near(covary.regress(X, deviations).predict(X), expected, 1e-9, abs(deviations).max())
+
+
+@pytest.mark.parametrize(("condition", "levels"), [(1e9, 0), (1e3, 40)])
+def test_many_weak_or_one_hot_columns(condition, levels, rng):
+    """Each row comes twice with opposite errors, so the exact coefficients are those put in."""
+    half = np.round(2.0**38 * with_spectrum(rng, 300, 33, np.geomspace(1, 1 / condition, 33)))
+    coef, errors = rng.integers(-9, 10, 33), rng.integers(-(2**30), 2**30, 300)
+    codes = np.arange(300)[:, None] % 40 == np.arange(levels)
+    X, y = np.tile(np.c_[half, codes], (2, 1)), np.r_[half @ coef + errors, half @ coef - errors]
+    fit = covary.regress(X, y)
+    assert fit.rank == 33 + max(levels - 1, 0)
+    assert coefficient_error(fit.coef[:33], SimpleNamespace(coef=coef, sizes=half.std(0))) < 1e-9
+    assert_near(fit.residual_std, np.linalg.norm(errors) * np.sqrt(2 / (599 - fit.rank)), 1e-6)

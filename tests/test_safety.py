@@ -241,6 +241,7 @@ table[:, 13] = table[:, 0] + 1e-9 * table[:, 1] ** 2
 table[5, 12] = np.nan
 calls = {
     "var": lambda t: covary.var(t, weights=t[:, 15]),
+    "no axis": lambda t: covary.var(t.reshape(-1, 32, 32, 32, 8).T, axis=None),
     "strided integers": lambda t: covary.var(t.view(np.int32)[::-1, ::4]),
     "cov": lambda t: covary.cov(t, nan_policy="omit"),
     "Fortran float32": lambda t: covary.cov(t.view(np.float32).reshape(32, -1).T[:, :8]),
