@@ -13,7 +13,7 @@ pytestmark = pytest.mark.usefixtures("instruction_set")
 
 SHAPES = {"small": (30, 4), "small and wide": (6, 30), "tall": (3000, 4), "wide": (24, 500)}
 SHAPES |= {"many columns": (330, 33), "square": (101, 101)}
-LARGE = (700, 600)  # enough both ways for a few components to come from Krylov's method
+LARGE = (400, 300)  # enough both ways for a few components to come from Krylov's method
 
 
 class Answer:
