@@ -190,3 +190,9 @@ def test_error_of_a_near_perfect_fit(noise, rng):
     y = X @ [0.1, 0.2, 0.3] + 0.7 + noise * errors
     arguments = X, y, [0.1, 0.2, 0.3], 0.7
     assert_near(covary.mse(*arguments), exact_mse(*arguments)[0], 1e-6)
+
+
+def test_error_when_the_terms_cancel(rng):
+    a, b, errors = rng.standard_normal((3, 200))
+    arguments = np.c_[a, a + 1e-9 * b], b + 1e-6 * errors, [-1e9, 1e9], 0
+    assert_near(covary.mse(*arguments), exact_mse(*arguments)[0], 1e-6)

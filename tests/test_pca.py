@@ -64,6 +64,16 @@ def test_graded_spectra(smallest, shape):
             graded(SHAPES[shape], smallest, dtype).check(n_components)
 
 
+@pytest.mark.parametrize("smallest", [2e-3, 7e-4, 1e-9])
+def test_many_tasks(smallest, rng):
+    """Repeating the rows leaves the axes as they were, and makes rounding errors lean one way."""
+    for _ in range(3):
+        X = with_spectrum(rng, 4, 3, np.geomspace(1, smallest, 3))
+        expected = Answer(X).deviations * np.sqrt(3 * 200_000)
+        values = covary.pca(np.tile(X, (200_000, 1))).singular_values
+        assert_near(values, expected, 1, np.maximum(1e-9 * expected, 1e-13 * expected[0]))
+
+
 @cache
 def embeddings(kind):
     rng = np.random.default_rng(8)

@@ -80,17 +80,21 @@ def test_ill_conditioned_designs_and_near_perfect_fits(condition, rows):
 
 
 @problem
-def repeated(rng, condition):
-    return *conditioned(40, condition, 1e-7, True)[:2], {}
+def few_rows(_, condition, seed):
+    rng = np.random.default_rng(seed)
+    half = with_spectrum(rng, 4, 3, np.geomspace(1, 1 / condition, 3))
+    fitted, errors = half @ np.linalg.svd(half)[2][0], rng.standard_normal(4)
+    return np.r_[half, half], np.r_[fitted + errors, fitted - errors], {}
 
 
-@pytest.mark.parametrize("condition", [10, 1e9])
+@pytest.mark.parametrize("condition", [500, 1400, 1e9])
 def test_many_tasks(condition):
-    """Repeating the rows leaves the fit as it was, and lets rounding errors add up."""
-    X, y, _, exact = repeated(condition)
-    fit = covary.regress(np.tile(X, (5000, 1)), np.tile(y, 5000))
-    assert coefficient_error(fit.coef, exact) < 1e-9
-    assert_near(fit.residual_std**2 * (fit.n - 5) / fit.n, exact.mse, 1e-6)
+    """Repeating the rows leaves the fit as it was, and makes rounding errors lean one way."""
+    for seed in [0, 2, 6]:
+        X, y, _, exact = few_rows(condition, seed)
+        fit = covary.regress(np.tile(X, (100_000, 1)), np.tile(y, 100_000))
+        assert coefficient_error(fit.coef, exact) < 1e-9
+        assert_near(fit.residual_std**2 * (fit.n - 4) / fit.n, exact.mse, 1e-6)
 
 
 @problem
