@@ -1,0 +1,38 @@
+"""The machine that the benchmarks run on, and its limits."""
+
+import contextlib
+import io
+import os
+import timeit
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+import numpy as np
+import threadpoolctl
+
+import covary
+
+PAUSE = 0.12  # seconds: BLAS and OpenMP workers spin for about 0.1 after a call
+
+
+def duration(seconds):
+    return f"{seconds * 1e6:.3g} µs" if seconds < 9.995e-4 else f"{seconds * 1e3:,.4g} ms"
+
+
+def describe():
+    with contextlib.redirect_stdout(io.StringIO()) as config:
+        covary.show_config()
+    pools = threadpoolctl.threadpool_info()
+    kernels = sorted({pool["architecture"] for pool in pools if "architecture" in pool})
+    return f"{config.getvalue()}BLAS kernels: {', '.join(kernels)}"
+
+
+@cache
+def limits():
+    """Bytes read and float64 operations per second, by NumPy on all cores."""
+    cores = os.cpu_count()
+    parts = [np.ones(2**25 // cores) for _ in range(cores)]
+    with ThreadPoolExecutor(cores) as pool:
+        reading = min(timeit.repeat(lambda: list(pool.map(np.max, parts)), number=1, repeat=20))
+    a, b = np.ones((2, 2048, 2048))
+    return 2**28 / reading, 2 * 2048**3 / min(timeit.repeat(lambda: a @ b, number=1, repeat=5))
