@@ -84,7 +84,7 @@ class Windows(Subsets):
         walker = partial(
             _kernels.Walker, x, y, weights, fades, omit, answer, model and tuple(model)
         )
-        cost = 16 + x.columns**3 / 4 + 4 * x.columns**2 if model else 8 + 2 * len(answer.values)
+        cost = 16 + x.columns**3 / 4 + 4 * x.columns**2 if model else 4 + 2 * len(answer.values)
 
         def slide(tree: Any, start: int, stop: int, column: int, stop_column: int) -> None:
             _kernels.slide(walker(), longest, self._starts, tree, start, stop, column, stop_column)

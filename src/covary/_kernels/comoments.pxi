@@ -154,7 +154,7 @@ cdef class Products:
         cdef Weights weights = no_sums().weights, block
         with nogil:
             if roots == NULL:
-                weights = unit_weights(stop - row)
+                weights = unit_weights(splat(stop - row))
             while row < stop:
                 rows = min(height, stop - row)
                 read(self.table, row, rows, 0, p, shift, stage, width)

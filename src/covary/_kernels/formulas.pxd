@@ -4,7 +4,7 @@
 from libc.math cimport NAN
 
 from lanes cimport (
-    choose, equal, greater, is_finite, keep, less, lesser, magnitude, mask, muladd, positive,
+    any_lane, choose, equal, greater, is_finite, keep, less, lesser, magnitude, mask, muladd, positive,
     product_error, root, splat, vec, zero,
 )
 
@@ -36,7 +36,6 @@ cdef enum Statistic:
 
 cdef enum:
     SUMMARY_FIELDS = 12
-    SERIES_FIELDS = 7  # the first few, which are all that one series needs
     # slope, intercept, r, n, mse, slope_stderr, intercept_stderr, and x and y of a central point
     LINE_FIELDS = 9
 
@@ -92,8 +91,7 @@ cdef inline vec merge_means(Centre a, Centre b, Shares shares, Centre* out) noex
     return gap
 
 
-cdef inline void merge(const Summary* a, const Summary* b, Summary* out,
-                       bint paired) noexcept nogil:
+cdef inline void merge(const Summary* a, const Summary* b, Summary* out) noexcept nogil:
     """The summary of a's rows and b's together, if their scales agree. `out` may be either.
 
     Chan, Golub and LeVeque's update. Every term added to a sum of squares is positive.
@@ -102,14 +100,12 @@ cdef inline void merge(const Summary* a, const Summary* b, Summary* out,
     cdef vec dx = merge_means(a.x, b.x, shares, &out.x)
     cdef vec weighted_dx = shares.between * dx
     cdef vec xx = muladd(weighted_dx, dx, a.xx + b.xx)
-    cdef vec dy, slope, a_turn, b_turn, miss
-    if paired:
-        dy = merge_means(a.y, b.y, shares, &out.y)
-        slope = ratio_or_zero(muladd(weighted_dx, dy, a.xx * a.slope + b.xx * b.slope), xx)
-        a_turn, b_turn, miss = a.slope - slope, b.slope - slope, muladd(-slope, dx, dy)
-        out.residual = (a.residual + b.residual) + muladd(
-            a.xx * a_turn, a_turn, muladd(b.xx * b_turn, b_turn, shares.between * miss * miss))
-        out.slope = slope
+    cdef vec dy = merge_means(a.y, b.y, shares, &out.y)
+    cdef vec slope = ratio_or_zero(muladd(weighted_dx, dy, a.xx * a.slope + b.xx * b.slope), xx)
+    cdef vec a_turn = a.slope - slope, b_turn = b.slope - slope, miss = muladd(-slope, dx, dy)
+    out.residual = (a.residual + b.residual) + muladd(
+        a.xx * a_turn, a_turn, muladd(b.xx * b_turn, b_turn, shares.between * miss * miss))
+    out.slope = slope
     out.xx = xx
     out.divisor = merged_divisor(a.divisor, b.divisor, shares)
     out.weight = a.weight + b.weight
@@ -140,14 +136,21 @@ cdef inline void rescale(Summary* s, vec x_scale, vec y_scale) noexcept nogil:
     s.xx = xx
 
 
+cdef inline mask is_unscaled(const Summary* s) noexcept nogil:
+    return equal(s.x.scale, splat(1)) & equal(s.y.scale, splat(1))
+
+
 cdef inline void merge_any(const Summary* a, const Summary* b, Summary* out) noexcept nogil:
     """`merge`, whatever the scales."""
+    if not any_lane(~(is_unscaled(a) & is_unscaled(b))):
+        merge(a, b, out)
+        return
     cdef Summary left = a[0], right = b[0]
     cdef vec x_scale = common_scale(a.x, a.xx, b.x, b.xx)
     cdef vec y_scale = common_scale(a.y, y_squares(a), b.y, y_squares(b))
     rescale(&left, x_scale, y_scale)
     rescale(&right, x_scale, y_scale)
-    merge(&left, &right, out, True)
+    merge(&left, &right, out)
 
 
 cdef inline mask still_counts(vec weight) noexcept nogil:
@@ -156,28 +159,27 @@ cdef inline mask still_counts(vec weight) noexcept nogil:
 
 
 cdef inline vec shrunk(Centre* centre, vec squares, vec weight, mask left) noexcept nogil:
-    """Move to the next scale up once the large values have faded, and return the ratio."""
+    """Return to scale 1 once the large values have faded, and return the ratio."""
     cdef mask small = less(magnitude(centre.origin) + root(squares / weight), splat(1e-120))
-    cdef vec ratio = choose(small & ~less(splat(1), centre.scale), scale_for(splat(1e-200)),
-                            splat(1))
+    cdef vec ratio = choose(small & less(centre.scale, splat(1)), 1 / centre.scale, splat(1))
     centre.scale = choose(left, centre.scale * ratio, splat(1))
     centre.origin *= ratio
     centre.offset *= ratio
     return ratio
 
 
-cdef inline void fade(Summary* s, vec factor, bint paired, bint scaled) noexcept nogil:
+cdef inline void fade(Summary* s, vec factor) noexcept nogil:
     """Multiply every weight by `factor`. Rows whose weight is gone leave only their count."""
     cdef mask left = still_counts(s.weight * factor)
     cdef vec x_ratio = splat(1), y_ratio = splat(1)
-    if scaled:
+    if any_lane(~is_unscaled(s)):
         y_ratio = shrunk(&s.y, y_squares(s), s.weight, left)
         x_ratio = shrunk(&s.x, s.xx, s.weight, left)
+        s.slope *= y_ratio / x_ratio
     s.weight, s.divisor = keep(left, s.weight * factor), keep(left, s.divisor * factor)
     s.x.origin, s.xx = keep(left, s.x.origin), keep(left, s.xx * x_ratio * x_ratio * factor)
-    if paired:
-        s.y.origin, s.slope = keep(left, s.y.origin), keep(left, s.slope * (y_ratio / x_ratio))
-        s.residual = keep(left, s.residual * y_ratio * y_ratio * factor)
+    s.y.origin, s.slope = keep(left, s.y.origin), keep(left, s.slope)
+    s.residual = keep(left, s.residual * y_ratio * y_ratio * factor)
 
 
 # Statistics

@@ -27,7 +27,7 @@ def pairwise_statistic(Products products not None, Products counts, Products squ
     cdef Statistic wanted = STATISTICS[statistic]
     matrix, doubts = empty((p, p)), zeros((p, p), "?")
     cdef double* out = doubles(matrix, p * p)
-    cdef unsigned char[:, ::1] doubtful = doubts.view("B")
+    cdef unsigned char[:, ::1] redo = doubts.view("B")
     cdef Sums sums = no_sums()
     cdef Summary summary
     cdef Centre x, y
@@ -38,7 +38,7 @@ def pairwise_statistic(Products products not None, Products counts, Products squ
         for i in range(p):
             for j from i // LANES * LANES <= j < p by LANES:
                 weight = pair_sums(products, 0, i, 0, j)
-                sums.weights = Weights(weight, weight, weight * (weight - 1) * 0.5)
+                sums.weights = unit_weights(weight)
                 if counts is not None:
                     sums.weights.count = pair_sums(counts, 0, i, 0, j)
                     sums.weights.pairs = (weight * weight - pair_sums(squared, 0, i, 0, j)) * 0.5
@@ -57,5 +57,5 @@ def pairwise_statistic(Products products not None, Products counts, Products squ
                 doubt = keep(lost & less(splat(ddof), sums.weights.count), splat(1))
                 for k in range(max(i, j), j + lanes_left(p - j)):
                     out[i * p + k] = out[k * p + i] = lane(fields[0], k - j)
-                    doubtful[i, k] = lane(doubt, k - j) != 0
+                    redo[i, k] = lane(doubt, k - j) != 0
     return matrix, doubts

@@ -25,14 +25,7 @@ cdef inline void add_row(Sums* sums, double** panels, Py_ssize_t at, bint paired
     cdef mask present = positive(weight)
     if omit:
         present &= is_number(x) & is_number(y)
-    if weighted or omit:
-        x, y, weight = keep(present, x), keep(present, y), keep(present, weight)
-        add_weight(&sums.weights, weight)
-    cdef vec weighted_x = weight * x if weighted else x
-    add_power(&sums.x, x, weighted_x)
-    if paired:
-        add_power(&sums.y, y, weight * y if weighted else y)
-        sums.xy = muladd(weighted_x, y, sums.xy)
+    add_point(sums, x, y, weight, present, paired, weighted)
 
 
 cdef inline void sum_rows(const Strip* strip, Py_ssize_t at, Py_ssize_t rows, Py_ssize_t width,
@@ -48,6 +41,8 @@ cdef inline void sum_rows(const Strip* strip, Py_ssize_t at, Py_ssize_t rows, Py
     if rows % 2:
         add_row(&even, panels, (rows - 1) * width, paired, weighted, omit)
     add_sums(&even, &odd, paired)
+    if not (weighted or omit):
+        even.weights.count = zero()  # `sum_strip` knows it, so the loop need not count
     add_sums(sums, &even, paired)
 
 
@@ -161,9 +156,9 @@ cdef void sum_strip(Table x, Table y, Table weights, Strip* strip, bint along) n
             sum_along(x, y, weights, strip, j)
     else:
         sum_across(x, y, weights, strip)
-    if not (strip.weighted or strip.omit):
-        for j in range(vectors):
-            strip.sums[j].weights = unit_weights(strip.rows)
+    for j in range(0 if strip.weighted else vectors):
+        strip.sums[j].weights = unit_weights(
+            strip.sums[j].weights.count if strip.omit else splat(strip.rows))
 
 
 cdef void guess_centres(Table x, Table y, Table weights, Strip* strip) noexcept nogil:

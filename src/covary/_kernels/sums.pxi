@@ -45,8 +45,8 @@ cdef inline void add_weights(Weights* sums, Weights more) noexcept nogil:
     sums.total += more.total
 
 
-cdef inline Weights unit_weights(double count) noexcept nogil:
-    return Weights(splat(count), splat(count), splat(count * (count - 1) / 2))
+cdef inline Weights unit_weights(vec count) noexcept nogil:
+    return Weights(count, count, count * (count - 1) * 0.5)
 
 
 cdef inline Weights pooled_weights(Weights lanes) noexcept nogil:
@@ -83,6 +83,54 @@ cdef inline void add_sums(Sums* sums, const Sums* more, bint paired) noexcept no
         sums.xy += more.xy
 
 
+cdef inline void add_point(Sums* sums, vec x, vec y, vec weight, mask present, bint paired,
+                           bint weighted) noexcept nogil:
+    """Add deviations where they are present. Without weights, only their count is kept."""
+    x, y = keep(present, x), keep(present, y)
+    cdef vec weighted_x = x, weighted_y = y
+    if weighted:
+        weight = keep(present, weight)
+        weighted_x, weighted_y = weight * x, weight * y
+        add_weight(&sums.weights, weight)
+    else:
+        sums.weights.count += keep(present, splat(1))
+    add_power(&sums.x, x, weighted_x)
+    if paired:
+        add_power(&sums.y, y, weighted_y)
+        sums.xy = muladd(weighted_x, y, sums.xy)
+
+
+cdef inline void fade_sums(Sums* sums, vec factor, bint paired) noexcept nogil:
+    sums.weights.total *= factor
+    sums.weights.pairs *= factor * factor
+    sums.x.first, sums.x.second = sums.x.first * factor, sums.x.second * factor
+    if paired:
+        sums.y.first, sums.y.second = sums.y.first * factor, sums.y.second * factor
+        sums.xy *= factor
+
+
+cdef inline Py_ssize_t sums_size(bint paired, bint weighted) noexcept nogil:
+    return 4 + 4 * paired + 2 * weighted
+
+
+cdef inline void put_sums(const Sums* sums, vec* out, bint paired, bint weighted) noexcept nogil:
+    """Store the fields that are in use."""
+    out[0], out[1], out[2], out[3] = sums.weights.count, sums.x.first, sums.x.second, sums.x.bits
+    if paired:
+        out[4], out[5], out[6], out[7] = sums.y.first, sums.y.second, sums.y.bits, sums.xy
+    if weighted:
+        out[4 + 4 * paired], out[5 + 4 * paired] = sums.weights.total, sums.weights.pairs
+
+
+cdef inline void get_sums(const vec* stored, Sums* out, bint paired, bint weighted) noexcept nogil:
+    out[0] = no_sums()
+    out.weights.count, out.x = stored[0], Powers(stored[1], stored[2], stored[3])
+    if paired:
+        out.y, out.xy = Powers(stored[4], stored[5], stored[6]), stored[7]
+    if weighted:
+        out.weights.total, out.weights.pairs = stored[4 + 4 * paired], stored[5 + 4 * paired]
+
+
 cdef inline vec pilot_origin(const double* values, const double* weights, Py_ssize_t rows,
                              Py_ssize_t width) noexcept nogil:
     """The mean of the usable values in a few rows: exact for a constant, 0 if there are none."""
@@ -108,9 +156,18 @@ cdef inline Centre mean_from(Centre centre, vec deviation) noexcept nogil:
                   keep(is_finite(step), sum_error(centre.origin, step)))
 
 
+cdef inline mask doubtful(Powers sums, vec weight, double limit) noexcept nogil:
+    """Where the mean makes up more than `limit` of the squares, or they may be out of range."""
+    return (less(sums.second * limit, sums.first * ratio_or_zero(sums.first, weight))
+            | less(weight * 1e199, sums.second)
+            | (less(sums.second, weight * 1e-199) & ~equal(sums.bits, zero())))
+
+
 cdef inline mask recentre(Centre* centre, Powers sums, vec weight, double limit) noexcept nogil:
-    """Improve the centre wherever the sums about it left float64's range, or the mean makes up
-    more than `limit` of the squares. Return the lanes that need another pass."""
+    """Improve the centre where the sums about it are doubtful. Return the lanes that need
+    another pass."""
+    if not any_lane(doubtful(sums, weight, limit) | needs_scale(magnitude(centre.origin))):
+        return positive(zero())
     cdef vec deviation = ratio_or_zero(sums.first, weight)
     cdef vec size = magnitude(centre.origin) + root(ratio_or_zero(sums.second, weight))
     size = choose(equal(size, zero()) & ~equal(sums.bits, zero()), splat(1e-300), size)

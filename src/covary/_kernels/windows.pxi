@@ -5,8 +5,7 @@
 # after it: the two-stack method, with a tree of block summaries for the middle of long windows.
 
 cdef enum:
-    SEGMENT = 256
-    BLOCK = MAX_RUN - SEGMENT
+    SEGMENT = MAX_RUN - BLOCK
 
 
 cdef struct Reach:
@@ -20,6 +19,16 @@ cdef struct Segments:
     Runs tails, heads
     Py_ssize_t first[LANES]  # the first row to answer for; a head may start before it
     Py_ssize_t middle[LANES]  # where the tail ends. The middle runs from there to the head.
+    bint regular  # whether row i of each head has the suffix from row i of its tail
+
+
+cdef struct Slider:
+    Reach reach
+    Segments segments
+    vec* suffixes
+    vec* results  # a panel for each field
+    mask* lost  # for each row, the lanes that plain sums could not answer
+    Py_ssize_t height  # of those panels
 
 
 cdef inline Py_ssize_t start_of(Reach reach, Py_ssize_t row) noexcept nogil:
@@ -41,6 +50,7 @@ cdef Py_ssize_t plan(Reach reach, Py_ssize_t row, Py_ssize_t stop, Segments* s) 
     cdef Py_ssize_t start, last, head, span = min(round_up((stop - row) // LANES + 1, BLOCK),
                                                   <Py_ssize_t>SEGMENT)
     cdef int k
+    s.regular = True
     for k in range(LANES):
         start, head, last = row, row, row - 1
         s.middle[k] = row
@@ -55,181 +65,157 @@ cdef Py_ssize_t plan(Reach reach, Py_ssize_t row, Py_ssize_t stop, Segments* s) 
                 s.middle[k] = round_up(start_of(reach, last), BLOCK)
         s.tails.first[k], s.tails.length[k] = start, s.middle[k] - start
         s.heads.first[k], s.heads.length[k] = head, last + 1 - head
+        s.regular &= s.middle[k] == start or (
+            reach.starts == NULL and head == row and start == row + 1 - reach.rows)
         s.first[k], row = row, last + 1
     return row
 
 
-# The tree: every whole block's summary, then those of pairs of blocks, and so on up.
-
-cdef void load_nodes(Walker walker, const double* level, const Py_ssize_t* nodes,
-                     vec* out) noexcept nogil:
-    """One node per lane, or an empty summary for node -1."""
-    cdef Py_ssize_t i
+cdef inline void find_suffixes(const Slider* slider, Py_ssize_t i, Py_ssize_t size,
+                               Py_ssize_t* places) noexcept nogil:
+    """Where each lane finds the suffix for row i of its head, if one has `size` vectors."""
+    cdef const Segments* s = &slider.segments
+    cdef Py_ssize_t row
     cdef int k
-    clear(walker, out)
     for k in range(LANES):
-        for i in range(walker.size if nodes[k] >= 0 else 0):
-            (<double*>out)[i * LANES + k] = level[nodes[k] * walker.size + i]
+        row = max(s.heads.first[k] + min(i, s.heads.length[k] - 1), 0)
+        places[k] = k + size * LANES * max(0, min(start_of(slider.reach, row) - s.tails.first[k],
+                                                  s.tails.longest))
 
 
-cdef void store_nodes(Walker walker, double* nodes, int count, const vec* summary) noexcept nogil:
-    cdef Py_ssize_t i
-    cdef int k
-    for k in range(count):
-        for i in range(walker.size):
-            nodes[k * walker.size + i] = (<const double*>summary)[i * LANES + k]
+cdef inline mask slide_sums(Walker walker, const Slider* slider, const Summary* middle,
+                            const vec* origins, Mode mode, Statistic statistic) noexcept nogil:
+    """Answer from plain sums. Return the lanes in which any answer must be redone."""
+    cdef const Segments* s = &slider.segments
+    cdef Source head = source_of(walker, &walker.heads, &s.heads, origins[0], origins[1])
+    cdef Source tail = source_of(walker, &walker.tails, &s.tails, origins[0], origins[1])
+    cdef Py_ssize_t i, longest = s.tails.longest, size = sums_size(mode.paired, mode.weighted)
+    cdef Py_ssize_t places[LANES]
+    cdef double ddof = walker.answer.ddof, min_count = walker.answer.min_count
+    cdef mask unfit = out_of_range(origins) | ~is_unscaled(middle), any_lost = unfit, lost
+    cdef Sums prefix = no_sums(), window
+    cdef vec fields[SUMMARY_FIELDS]
+    cdef Summary summary
+    cdef int f
+    put_sums(&prefix, slider.suffixes + longest * size, mode.paired, mode.weighted)
+    for i in range(longest - 1, -1, -1):
+        add_run_row(&prefix, &tail, i, mode)
+        put_sums(&prefix, slider.suffixes + i * size, mode.paired, mode.weighted)
+    prefix = sums_about_mean(middle)
+    for i in range(s.heads.longest):
+        add_run_row(&prefix, &head, i, mode)
+        if s.regular:
+            get_sums(slider.suffixes + min(i, longest) * size, &window, mode.paired, mode.weighted)
+        else:
+            find_suffixes(slider, i, size, places)
+            for f in range(size):
+                walker.spare[f] = gathered(<const double*>(slider.suffixes + f), places)
+            get_sums(walker.spare, &window, mode.paired, mode.weighted)
+        add_sums(&window, &prefix, mode.paired)
+        lost = unfit | summarise_run(&window, &head, mode, statistic >= LINE, &summary)
+        slider.lost[i] = lost
+        any_lost |= lost & less(splat(i), head.lengths)
+        evaluate(&summary, statistic, ddof, min_count, fields)
+        for f in range(field_count(statistic)):
+            slider.results[f * slider.height + i] = fields[f]
+    return any_lost
 
 
-cdef void append_any(Walker walker, vec* earlier, const vec* later) noexcept nogil:
-    append(walker, MODEL if walker.form == MODEL else CAREFUL, earlier, later, False)
+cdef mask slide_by_sums(Walker walker, const Slider* slider, const Summary* middle) noexcept nogil:
+    cdef const Segments* s = &slider.segments
+    cdef Statistic statistic = walker.answer.statistic
+    cdef bint weighted = walker.weighted or walker.fading
+    # Origins come from rows that every window of the segment has, or else from the nearest
+    # earlier ones. Later rows serve only where the windows before them are empty.
+    cdef vec origins[2]
+    cdef mask wanted = ~positive(middle.weight)
+    origins[0], origins[1] = middle.x.origin, middle.y.origin
+    find_origins(walker, &walker.heads, &s.heads, False, 1, &wanted, origins)
+    find_origins(walker, &walker.tails, &s.tails, True, MAX_RUN, &wanted, origins)
+    find_origins(walker, &walker.heads, &s.heads, False, MAX_RUN, &wanted, origins)
+    if walker.paired and weighted:
+        return slide_sums(walker, slider, middle, origins, Mode(True, True), statistic)
+    if walker.paired:
+        return slide_sums(walker, slider, middle, origins, Mode(True, False), statistic)
+    if statistic == MEAN and weighted:
+        return slide_sums(walker, slider, middle, origins, Mode(False, True), MEAN)
+    if statistic == MEAN:
+        return slide_sums(walker, slider, middle, origins, Mode(False, False), MEAN)
+    statistic = VAR if statistic == VAR else STD
+    if weighted:
+        return slide_sums(walker, slider, middle, origins, Mode(False, True), statistic)
+    return slide_sums(walker, slider, middle, origins, Mode(False, False), statistic)
 
 
-cdef void plant_leaves(Walker walker, double* tree, Py_ssize_t first,
-                       Py_ssize_t stop) noexcept nogil:
-    cdef vec* summary = walker.spare + walker.size
-    cdef Py_ssize_t block
-    cdef Runs runs
-    cdef int k
-    for block from first <= block < stop by LANES:
-        for k in range(LANES):
-            runs.first[k], runs.length[k] = (block + k) * BLOCK, BLOCK * (block + k < stop)
-        clear(walker, summary)
-        append_runs(walker, &runs, summary)
-        store_nodes(walker, tree + block * walker.size, lanes_left(stop - block), summary)
-
-
-cdef void grow_tree(Walker walker, double* level) noexcept nogil:
-    cdef Py_ssize_t parent, count = walker.x.rows // BLOCK
-    cdef Py_ssize_t nodes[LANES]
-    cdef int k, side
-    while count > 1:
-        for parent from 0 <= parent < count // 2 by LANES:
-            for side in range(2):
-                for k in range(LANES):
-                    nodes[k] = 2 * (parent + k) + side if parent + k < count // 2 else -1
-                load_nodes(walker, level, nodes, walker.spare + side * walker.size)
-            append_any(walker, walker.spare, walker.spare + walker.size)
-            store_nodes(walker, level + (count + parent) * walker.size,
-                        lanes_left(count // 2 - parent), walker.spare)
-        level, count = level + count * walker.size, count // 2
-
-
-cdef void summarise_middles(Walker walker, const double* level, const Segments* s,
-                            vec* out) noexcept nogil:
-    cdef Py_ssize_t ends[2][LANES]
-    cdef Py_ssize_t nodes[LANES]
-    cdef Py_ssize_t count = walker.x.rows // BLOCK
-    cdef bint more = False, taken
-    cdef int k, side
-    clear(walker, out)
-    for k in range(LANES):
-        ends[0][k], ends[1][k] = s.middle[k] // BLOCK, s.heads.first[k] // BLOCK
-        more |= ends[0][k] < ends[1][k]
-    while more:
-        # A fading window starts at row 0, so its nodes all come from the right, latest first.
-        for side in range(2):
-            taken = False
-            for k in range(LANES):
-                nodes[k] = -1
-                if ends[0][k] < ends[1][k] and ends[side][k] % 2:
-                    nodes[k], taken = ends[side][k] - side, True
-                    ends[side][k] += 1 - 2 * side
-            if taken:
-                load_nodes(walker, level, nodes, walker.spare)
-                append_any(walker, walker.spare, out)
-                memcpy(out, walker.spare, walker.size * sizeof(vec))
-        level, count, more = level + count * walker.size, count // 2, False
-        for k in range(LANES):
-            ends[0][k], ends[1][k] = ends[0][k] // 2, ends[1][k] // 2
-            more |= ends[0][k] < ends[1][k]
-
-
-cdef inline void slide_segments(Walker walker, Form form, Reach reach, const Segments* s,
-                                vec* suffixes, double* out) noexcept nogil:
-    """Answer for each row of the segments. The prefix starts as the middle."""
-    cdef Py_ssize_t size = SERIES_FIELDS if form == SERIES else walker.size - 1
-    cdef vec* prefix = walker.spare + walker.size
-    cdef vec* window = prefix + walker.size
+cdef void slide_by_steps(Walker walker, const Slider* slider, vec* prefix,
+                         bint only_lost) noexcept nogil:
+    """Answer by the merge rule. The prefix starts as the middle."""
+    cdef const Segments* s = &slider.segments
+    cdef Py_ssize_t i, f, longest = s.tails.longest, size = walker.size
+    cdef vec* window = prefix + size
+    cdef vec* result
     cdef const vec* suffix
     cdef const vec* fields
     cdef Py_ssize_t places[LANES]
-    cdef Py_ssize_t i, f, row, longest = s.tails.longest
-    cdef Py_ssize_t field_count = walker.answer.fields, field_size = walker.answer.size
-    cdef int k
-    # Most batches are regular: each lane answers at every step, from the same suffix.
-    cdef bint regular = reach.starts == NULL
-    for k in range(LANES):
-        regular &= (s.first[k] == s.heads.first[k] and s.heads.length[k] == s.heads.longest
-                    and (s.tails.first[k] == s.first[k] + 1 - reach.rows or longest == 0))
-    clear(walker, suffixes + longest * size)
+    clear(walker, slider.suffixes + longest * size)
     for i in range(longest - 1, -1, -1):
-        load_row(walker, form, &walker.buffers[1], &s.tails, i, walker.spare)
-        combine(walker, form, suffixes + (i + 1) * size, walker.spare, suffixes + i * size, True)
+        load_row(walker, &walker.tails, &s.tails, i, walker.spare)
+        combine(walker, slider.suffixes + (i + 1) * size, walker.spare, slider.suffixes + i * size,
+                True)
     for i in range(s.heads.longest):
-        append_row(walker, form, prefix, &walker.buffers[0], &s.heads, i)
-        if longest == 0:
-            fields = answer_for(walker, form, prefix)
-        else:
-            suffix = suffixes + min(i, longest) * size
-            if not regular:
-                for k in range(LANES):
-                    row = max(s.heads.first[k] + min(i, s.heads.length[k] - 1), 0)
-                    places[k] = k + size * LANES * max(0, min(
-                        start_of(reach, row) - s.tails.first[k], longest))
-                for f in range(size):
-                    walker.spare[f] = gathered(<const double*>(suffixes + f), places)
-                suffix = walker.spare
-            combine(walker, form, prefix, suffix, window, False)
-            fields = answer_for(walker, form, window)
-        for f in range(field_count):
-            if regular:
-                for k in range(LANES):
-                    out[f * field_size + s.first[k] + i] = (<const double*>(fields + f))[k]
-                continue
-            for k in range(LANES):
-                row = s.heads.first[k] + i
-                if row >= s.first[k] and i < s.heads.length[k]:
-                    out[f * field_size + row] = (<const double*>(fields + f))[k]
+        load_row(walker, &walker.heads, &s.heads, i, walker.spare)
+        append(walker, prefix, walker.spare, True)
+        if only_lost and not any_lane(slider.lost[i]):
+            continue
+        suffix = slider.suffixes + min(i, longest) * size
+        if not s.regular:
+            find_suffixes(slider, i, size, places)
+            for f in range(size):
+                walker.spare[f] = gathered(<const double*>(slider.suffixes + f), places)
+            suffix = walker.spare
+        if longest:
+            combine(walker, prefix, suffix, window, False)
+        fields = answer_for(walker, window if longest else prefix)
+        for f in range(walker.answer.fields):
+            result = slider.results + f * slider.height + i
+            result[0] = choose(slider.lost[i], fields[f], result[0]) if only_lost else fields[f]
 
 
-cdef void slide_column(Walker walker, Reach reach, const double* tree, Py_ssize_t row,
-                       Py_ssize_t stop, vec* suffixes) noexcept nogil:
+cdef void write_segments(const Segments* s, const vec* results, double* out) noexcept nogil:
+    """Put each lane of a panel of results at its segment's rows."""
+    cdef vec square[LANES]
+    cdef Py_ssize_t i, j, row
+    cdef int k
+    for i from 0 <= i < s.heads.longest by LANES:
+        for k in range(LANES):
+            square[k] = results[i + k]
+        transpose(square)
+        for k in range(LANES):
+            row = s.heads.first[k] + i
+            if row >= s.first[k]:
+                store_first(out + row, square[k], lanes_left(max(s.heads.length[k] - i, 0)))
+            else:
+                for j in range(s.first[k] - row, lanes_left(s.heads.length[k] - i)):
+                    out[row + j] = lane(results[i + j], k)
+
+
+cdef void slide_column(Walker walker, Slider* slider, const double* tree, Py_ssize_t row,
+                       Py_ssize_t stop) noexcept nogil:
     cdef double* out = walker.answer.data + walker.column * walker.x.rows
-    cdef Segments s
-    cdef Form form
+    cdef Segments* s = &slider.segments
+    cdef vec* middle = walker.spare + walker.size
+    cdef Py_ssize_t f
     while row < stop:
-        row = plan(reach, row, stop, &s)
-        summarise_middles(walker, tree, &s, walker.spare + walker.size)
-        fetch(walker, &walker.buffers[0], &s.heads)
-        fetch(walker, &walker.buffers[1], &s.tails)
-        form = form_for(walker, walker.buffers[0].careful or (
-            s.tails.longest and walker.buffers[1].careful), walker.spare + walker.size)
-        if form == SERIES:
-            slide_segments(walker, SERIES, reach, &s, suffixes, out)
-        elif form == PAIR:
-            slide_segments(walker, PAIR, reach, &s, suffixes, out)
-        else:
-            slide_segments(walker, form, reach, &s, suffixes, out)
-
-
-def new_tree(Walker walker not None, Py_ssize_t longest):
-    """Room for the tree of one column, or None if no window is long enough to need one."""
-    if longest > SEGMENT or walker.fading:
-        return empty((2 * (walker.x.rows // BLOCK), walker.size))
-
-
-def plant(Walker walker not None, tree, Py_ssize_t column, Py_ssize_t first, Py_ssize_t stop):
-    """Summarise some of the leaves, which are the first half of the tree."""
-    cdef double* nodes = doubles(tree, 2 * stop * walker.size)
-    with nogil:
-        select_column(walker, column)
-        plant_leaves(walker, nodes, first, stop)
-
-
-def grow(Walker walker not None, tree):
-    cdef double* nodes = doubles(tree, 2 * (walker.x.rows // BLOCK) * walker.size)
-    with nogil:
-        grow_tree(walker, nodes)
+        row = plan(slider.reach, row, stop, s)
+        summarise_blocks(walker, tree, s.middle, s.heads.first, middle)
+        fetch(walker, &walker.heads, &s.heads)
+        fetch(walker, &walker.tails, &s.tails)
+        if walker.modelling or walker.heads.rounded or (s.tails.longest and walker.tails.rounded):
+            slide_by_steps(walker, slider, middle, False)
+        elif any_lane(slide_by_sums(walker, slider, <const Summary*>middle)):
+            slide_by_steps(walker, slider, middle, True)
+        for f in range(walker.answer.fields):
+            write_segments(s, slider.results + f * slider.height, out + f * walker.answer.size)
 
 
 def slide(Walker walker not None, Py_ssize_t longest, const Py_ssize_t[::1] starts, tree,
@@ -238,17 +224,20 @@ def slide(Walker walker not None, Py_ssize_t longest, const Py_ssize_t[::1] star
 
     `tree` is the grown tree of the one column; without it, each column's is made here.
     """
-    cdef Reach reach
-    reach.starts, reach.rows, reach.fading = NULL, longest, walker.fading
+    cdef Slider slider
+    slider.reach.starts, slider.reach.rows, slider.reach.fading = NULL, longest, walker.fading
     if starts is not None:
-        reach.starts = &starts[0]
+        slider.reach.starts = &starts[0]
     own_tree = new_tree(walker, longest) if tree is None else None
     tree = own_tree if tree is None else tree
     cdef double* nodes = NULL if tree is None else doubles(tree, 0)
     cdef bint replant = own_tree is not None
     cdef Arena arena = Arena()
-    cdef vec* suffixes = <vec*>arena.take(
-        (min(longest, <Py_ssize_t>MAX_RUN) + 2) * walker.size * LANES)
+    slider.height = round_up(min(longest, <Py_ssize_t>MAX_RUN), LANES) + 1
+    slider.suffixes = <vec*>arena.take(
+        slider.height * (walker.size + walker.answer.fields + 1) * LANES)
+    slider.results = slider.suffixes + slider.height * walker.size
+    slider.lost = <mask*>(slider.results + slider.height * walker.answer.fields)
     cdef Py_ssize_t j
     with nogil:
         for j in range(column, stop_column):
@@ -256,7 +245,7 @@ def slide(Walker walker not None, Py_ssize_t longest, const Py_ssize_t[::1] star
             if replant:
                 plant_leaves(walker, nodes, 0, walker.x.rows // BLOCK)
                 grow_tree(walker, nodes)
-            slide_column(walker, reach, nodes, row, stop, suffixes)
+            slide_column(walker, &slider, nodes, row, stop)
 
 
 ctypedef fused time:

@@ -1,0 +1,111 @@
+# Summaries and models built a row at a time by the merge rule alone. Nothing is subtracted and
+# no centre is guessed, so this is right for any data; plain sums are faster where they serve.
+
+cdef inline Centre scaled_value(vec value, vec error) noexcept nogil:
+    cdef vec scale = scale_for(magnitude(value))
+    return Centre(scale, value * scale, error * scale)
+
+
+cdef inline void load_row(Walker walker, const Buffer* buffer, const Runs* runs, Py_ssize_t i,
+                          vec* out) noexcept nogil:
+    """The summary of row i of each run alone: an empty one where there is no such row."""
+    cdef Py_ssize_t j, inputs = walker.inputs
+    cdef mask inside = less(splat(i), runs.lengths), present = inside
+    cdef vec value, error, weight = splat(1)
+    cdef Summary* summary = <Summary*>out
+    if walker.weighted:
+        weight = input_at(buffer.panels, inputs, i)
+        present &= positive(weight)
+    if walker.fading:
+        out[walker.size - 1] = choose(inside, input_at(buffer.panels, inputs + 1, i), splat(1))
+    for j in range(inputs if walker.omit else 0):
+        present &= is_number(input_at(buffer.panels, j, i))
+    out[0], out[1] = keep(present, splat(1)), keep(present, weight)
+    if not walker.modelling:
+        summary.y, summary.divisor = no_centre(), zero()
+        summary.slope = summary.residual = zero()
+    for j in range(inputs):
+        value, error = keep(present, input_at(buffer.panels, j, i)), zero()
+        if buffer.rounded:
+            error = keep(present, input_at(buffer.panels, inputs + 2 + j, i))
+        if walker.modelling:
+            out[2 + j], out[2 + inputs + j] = value, error
+        elif j == 0:
+            summary.x, summary.xx = scaled_value(value, error), value - value
+        else:
+            summary.y, summary.residual = scaled_value(value, error), value - value
+
+
+cdef void clear(Walker walker, vec* summary) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(walker.size - 1):
+        summary[i] = zero()
+    summary[walker.size - 1] = splat(1)
+    if not walker.modelling:
+        (<Summary*>summary).x.scale = (<Summary*>summary).y.scale = splat(1)
+
+
+cdef void combine(Walker walker, const vec* a, const vec* b, vec* out,
+                  bint b_is_row) noexcept nogil:
+    if walker.modelling:
+        merge_models(&walker.spec, a, b, out, b_is_row)
+    else:
+        merge_any(<const Summary*>a, <const Summary*>b, <Summary*>out)
+
+
+cdef void append(Walker walker, vec* earlier, const vec* later, bint later_is_row) noexcept nogil:
+    """Merge later rows into `earlier`, which fades by as much as they span."""
+    cdef Py_ssize_t last = walker.size - 1
+    if walker.fading:
+        if walker.modelling:
+            fade_model(&walker.spec, earlier, later[last])
+        else:
+            fade(<Summary*>earlier, later[last])
+        earlier[last] = keep(still_counts(earlier[last] * later[last]), earlier[last] * later[last])
+    combine(walker, earlier, later, earlier, later_is_row)
+
+
+cdef void append_runs(Walker walker, const Runs* runs, vec* summary) noexcept nogil:
+    """Append the runs that are in the head buffer."""
+    cdef Py_ssize_t i
+    for i in range(runs.longest):
+        load_row(walker, &walker.heads, runs, i, walker.spare)
+        append(walker, summary, walker.spare, True)
+
+
+cdef const vec* answer_for(Walker walker, const vec* summary) noexcept nogil:
+    cdef vec* fields = walker.spare + 3 * walker.size
+    if walker.modelling:
+        evaluate_model(&walker.spec, summary, walker.answer.min_count, fields)
+    else:
+        evaluate(<const Summary*>summary, walker.answer.statistic, walker.answer.ddof,
+                 walker.answer.min_count, fields)
+    return fields
+
+
+def summarise_ranges(Walker walker not None, const Py_ssize_t[::1] bounds,
+                     const Py_ssize_t[::1] positions):
+    """Answer for the rows between each two bounds of the first column, at its position."""
+    cdef Py_ssize_t f, group, done, groups = positions.shape[0]
+    cdef vec* summary = walker.spare + walker.size
+    cdef const vec* fields
+    cdef Runs runs
+    cdef int k, count
+    with nogil:
+        select_column(walker, 0)
+        for group from 0 <= group < groups by LANES:
+            count, done = lanes_left(groups - group), 0
+            clear(walker, summary)
+            while done == 0 or runs.longest == MAX_RUN:
+                for k in range(LANES):
+                    runs.first[k] = bounds[group + min(k, count)] + done
+                    runs.length[k] = max(0, min(bounds[group + min(k + 1, count)] - runs.first[k],
+                                                <Py_ssize_t>MAX_RUN))
+                fetch(walker, &walker.heads, &runs)
+                append_runs(walker, &runs, summary)
+                done += MAX_RUN
+            fields = answer_for(walker, summary)
+            for f in range(walker.answer.fields):
+                for k in range(count):
+                    walker.answer.data[f * walker.answer.size + positions[group + k]] = lane(
+                        fields[f], k)
