@@ -474,17 +474,6 @@ def test_partitions_are_not_gathered(call):
     assert peak < lazy.nbytes / 4
 
 
-def test_column_summaries(X, weights):
-    from covary._dask import column_summaries
-    from covary._series import WEIGHT, evaluate
-
-    table = dd.from_pandas(as_pandas(np.float32(X)), npartitions=3)
-    summaries, names, dtype = column_summaries(table, weights * 1e100, "omit")
-    assert (names, dtype) == (["c0", "c1", "c2", "c3"], np.float32)
-    assert_same(summaries[WEIGHT], np.full(4, weights.sum() * 1e100))
-    assert_same(evaluate(summaries, "var")[0], covary.var(np.float32(X), weights=weights))
-
-
 def test_on_worker_processes(X, y, weights, tmp_path):
     distributed = pytest.importorskip("distributed")
     table = as_pandas(X).assign(y=y, w=weights, note="text")

@@ -46,15 +46,16 @@ def sum_products(
     *,
     single: bool = False,
     pairwise: bool = False,
+    power: int = 1,
 ) -> "_kernels.Products":
-    """One threaded pass; see `Products` for `derive` and `pairwise`."""
+    """One threaded pass; see `Products` for `derive`, `pairwise` and `power`."""
     table, n, p = rows.table, rows.table.rows, rows.table.columns
     derived = 0 if derive is None else derive.shape[1]
     padded = None if derive is None else pad_columns(derive)
 
     def empty() -> "_kernels.Products":
         return _kernels.Products(
-            table, rows.weight_table, rows.omit, shift, padded, derived, pairwise
+            table, rows.weight_table, rows.omit, shift, padded, derived, pairwise, power
         )
 
     products = p * (4 * p if pairwise else 2 * derived if derived else p / 2)
@@ -96,7 +97,7 @@ def pad_columns(matrix: Floats) -> Floats:
 def comoments(rows: Rows, *, single: bool = False) -> Comoments:
     """The co-moments of the rows, from float32 products if `single`."""
     check_memory(rows.table.columns, rows.table.columns, "the covariance matrix")
-    shift = _kernels.guess_shift(rows.table, rows.weight_table)
+    shift = _kernels.guess_shift(rows.table, rows.weight_table, rows.omit)
     passes = 0
     while True:
         passes += 1

@@ -19,13 +19,14 @@ from ._gaps import NAN_POLICIES, refuse_nonfinite
 from ._inference import Inference
 from ._input import Data, as_data, check_choice, labelled
 from ._line import Line, line_from
-from ._moments import TOLERANCE, Moments, matrix_of, moments_of
+from ._moments import Moments, matrix_of, moments_of
 from ._pca import PrincipalComponents
 from ._projection import centre_into
 from ._regression import Regression, read_model, require_rows
 from ._rows import Rows
 from ._series import COUNT, Series, evaluate, in_true_units, pooled, summarise
 from ._solve import Solution
+from ._spectrum import TOLERANCE
 from ._statistics import centring
 from ._types import Floats, Values
 
@@ -72,7 +73,7 @@ def fit_line(
     x: Values, y: Values, method: str, axis: int | None, weights: Values, nan_policy: str
 ) -> Line:
     fields, _ = _series_fields(method, x, y, axis, 1, weights, nan_policy)
-    return line_from(fields, method) if fields.ndim == 1 else Line(fields, method=method)
+    return line_from(fields, method) if fields.ndim == 1 else Line(fields, method)
 
 
 def _series_fields(
@@ -305,15 +306,6 @@ def _of_columns(rows: Rows) -> Summaries:
     if rows.nan_policy == "raise" and np.isnan(values).any():
         refuse_nonfinite(X, rows.weights, nan=True, infinity=False)
     return Summaries(values, rows.unit, X.shape[1:], X.names, X.output_type())
-
-
-def column_summaries(
-    X: Values, weights: Values, nan_policy: str
-) -> tuple[Floats, list[Any] | None, type]:
-    """The summary of each column in true units, the columns' names, and the type of an output."""
-    columns = reduce_rows(_of_columns, Summaries.merge, X, None, weights, nan_policy)
-    names = None if columns.labels is None else list(columns.labels)
-    return in_true_units(columns.values, columns.unit), names, columns.dtype
 
 
 def center(X: Values, scale: bool, ddof: float, weights: Values, nan_policy: str, out: Any) -> Any:

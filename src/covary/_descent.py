@@ -5,7 +5,6 @@ import operator
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
@@ -13,7 +12,15 @@ import numpy as np
 from . import _kernels, _lapack
 from ._factor import Factor, factor
 from ._gaps import no_shift
-from ._input import as_data, as_predictors, check_choice, check_count, check_number, lazy_adapter
+from ._input import (
+    NUMBERS,
+    as_data,
+    as_predictors,
+    check_choice,
+    check_count,
+    check_number,
+    lazy_adapter,
+)
 from ._lapack import matmul, norms
 from ._parallel import fold_ranges, rows_per_task
 from ._projection import Projection
@@ -309,7 +316,7 @@ def _parameters(coef: Values, intercept: float, p: int, argument: str) -> Floats
         if given.size != p or given.ndim > 1:
             raise ValueError(f"{argument} has shape {given.shape}, but X has {p} columns")
         point[:p] = given
-    if not isinstance(intercept, Real):
+    if not isinstance(intercept, NUMBERS):
         raise TypeError(
             f"{argument.replace('coef', 'intercept')} must be a number, not {intercept!r}"
         )
@@ -389,26 +396,25 @@ def gradient_descent(
     )
 
 
-def _error_sums(X: Values, y: Values, coef: Values, intercept: float) -> tuple[Floats, Floats]:
+def _error_sums(
+    X: Values, y: Values, coef: Values, intercept: float, with_gradient: bool
+) -> tuple[Floats, Floats]:
     """The means of r (x - origin), r and r², where r is fitted less observed; and that origin."""
     rows = _read_one_target(X, y, None, "propagate")
-    table, p = rows.table, rows.X.columns
+    table, n, p = rows.table, rows.table.rows, rows.table.columns - 1
     point = _parameters(coef, intercept, p, "coef")
-    shift = _kernels.guess_shift(table, None)
-    origin = shift[1]
-    constant = -_kernels.residual_at(origin, point)
-    sums = fold_ranges(
-        lambda start, stop: _kernels.Gradient(table, None, shift).at(point, constant, start, stop),
-        table.rows,
-        rows_per_task(table.rows, p + 2),
-        operator.add,
-    )
-    sample = _kernels.Gradient(table, None, shift).at(0 * point, 0, 0, min(table.rows, 64))
-    if sums[-1] / table.rows < 1e-14 * sample[-1] / 64:  # the residuals are mostly rounding
+    shift = _kernels.guess_shift(table, None, False)
+    miss, terms = _kernels.miss_at(table, shift, point)
+
+    def part(start: int, stop: int) -> Floats:
+        return _kernels.Gradient(table, None, shift, with_gradient).at(point, miss, start, stop)
+
+    sums = fold_ranges(part, n, rows_per_task(n, p + 2), operator.add)
+    if math.sqrt(sums[-1] / n) <= 1e-6 * terms:  # the residuals may be mostly rounding
         shift[1] = 0
         sums = exact_residual_sums(rows, shift, point, p)
         sums[:-1] *= -1
-    return sums / table.rows, origin[:p]
+    return sums / n, shift[1, :p]
 
 
 def mse(X: Values, y: Values, coef: Values, intercept: float) -> float:
@@ -431,7 +437,7 @@ def mse(X: Values, y: Values, coef: Values, intercept: float) -> float:
     >>> covary.mse([0, 1, 2], [1, 3, 5], 2, 0)
     1.0
     """
-    return float(_error_sums(X, y, coef, intercept)[0][-1])
+    return float(_error_sums(X, y, coef, intercept, False)[0][-1])
 
 
 def mse_gradient(X: Values, y: Values, coef: Values, intercept: float) -> tuple[Floats, float]:
@@ -452,6 +458,6 @@ def mse_gradient(X: Values, y: Values, coef: Values, intercept: float) -> tuple[
     >>> covary.mse_gradient([0, 1, 2], [1, 3, 5], 2, 0)
     (array([-2.]), -2.0)
     """
-    means, origin = _error_sums(X, y, coef, intercept)
+    means, origin = _error_sums(X, y, coef, intercept, True)
     with np.errstate(over="ignore", invalid="ignore"):
         return 2 * (means[:-2] + origin * means[-2]), 2 * float(means[-2])

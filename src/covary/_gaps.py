@@ -37,7 +37,8 @@ def refuse_nonfinite(data: Data, weights: Any, *, nan: bool, infinity: bool) -> 
     for rows, block in row_blocks(data.table()):
         bad = (np.isnan(block) & nan) | (np.isinf(block) & infinity)
         if weights is not None:
-            bad &= weights[rows].reshape(len(block), -1) > 0
+            present = weights[rows].reshape(len(block), -1) > 0
+            bad &= present if present.shape == bad.shape else present.any(axis=1, keepdims=True)
         if bad.any():
             row, column = np.argwhere(bad)[0].tolist()
             where = f"row {rows.start + row}"

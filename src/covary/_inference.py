@@ -1,6 +1,7 @@
 """Standard errors, tests and intervals of a regression."""
 
 import math
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +11,7 @@ from . import _lapack
 from ._gaps import row_blocks
 from ._input import Data, as_data
 from ._lapack import matmul, norms
+from ._refine import exact_residuals
 from ._rows import Rows
 from ._solve import Solution
 from ._types import Floats
@@ -163,21 +165,16 @@ class Inference:
         s = self.solution
         if s.whitener is None:
             return
-        rows = rows.without_gaps()
-        (p, k), size = s.coef.shape, 1 + s.whitener.shape[1]
-        shift = s.factor.shift()
-        shift[1:] *= s.fits_intercept
-        deviation = np.where(self.residual_std > 0, self.residual_std, 1)
+        k, size = s.coef.shape[1], 1 + s.whitener.shape[1]
+        # In a near-perfect fit the coefficients' own rounding shows in the residuals. Being a
+        # combination of the columns, it can be measured in one pass and taken out in the next.
+        exact = not s.alpha and bool(np.any(s.residual_norm < 1e-7 * s.sizes[len(s.coef) :]))
+        rounding = np.zeros((size, k))
+        for design, errors in self._weighted_blocks(rows, exact) if exact else ():
+            rounding += matmul(design.T, errors)
         meat = np.zeros((k, size, size))
-        for block, centred in row_blocks(rows.table, shift):
-            design = np.empty((len(centred), size))
-            design[:, 0] = s.fits_intercept / math.sqrt(s.factor.weight)
-            design[:, 1:] = matmul(centred[:, :p], s.whitener)
-            errors = (centred[:, p:] - matmul(centred[:, :p], s.coef)) / deviation
-            if rows.weights is not None:
-                roots = np.sqrt(rows.weights[block, None] * np.float64(rows.unit))
-                present = roots[:, 0] > 0
-                design, errors = design[present] * roots[present], errors[present] * roots[present]
+        for design, errors in self._weighted_blocks(rows, exact):
+            errors -= matmul(design, rounding)
             if cov_type in ("HC2", "HC3"):
                 room = 1 - np.einsum("ij,ij->i", design, design)[:, None]
                 # A row that fixes a parameter alone has no residual to learn from.
@@ -187,3 +184,24 @@ class Inference:
                 meat[target] += matmul(scores.T, scores)
         self.cov_type = cov_type
         self.robust = meat * (s.factor.n / self.degrees if cov_type == "HC1" else 1)
+
+    def _weighted_blocks(self, rows: Rows, exact: bool) -> Iterator[tuple[Floats, Floats]]:
+        """The whitened design and the standardised residuals of the rows that were used."""
+        s, p = self.solution, len(self.solution.coef)
+        assert s.whitener is not None
+        shift = s.factor.shift()
+        shift[1:] *= s.fits_intercept
+        deviation = np.where(self.residual_std > 0, self.residual_std, 1)
+        for block, centred in row_blocks(rows.table, shift):
+            weights = np.ones(len(centred)) if rows.weights is None else rows.weights[block]
+            used = (weights > 0) & (~np.isnan(centred).any(axis=1) if rows.omit else True)
+            roots = np.sqrt(weights[used, None] * np.float64(rows.unit))
+            centred = centred if used.all() else centred[used]
+            design = np.empty((len(centred), 1 + s.whitener.shape[1]))
+            design[:, 0] = s.fits_intercept / math.sqrt(s.factor.weight)
+            design[:, 1:] = matmul(centred[:, :p], s.whitener)
+            if exact:
+                errors = exact_residuals(rows, shift, s.coef, block)[used]
+            else:
+                errors = centred[:, p:] - matmul(centred[:, :p], s.coef)
+            yield design * roots, errors * (roots / deviation)

@@ -13,6 +13,8 @@ from . import _frames, _kernels
 from ._convert import READABLE, Block, chunks_of, is_lazy, readable
 from ._types import Floats, Values
 
+NUMBERS = (int, float, np.integer, np.floating)
+
 _ROUNDING = {"d": 2.0**-52, "f": 2.0**-23, "e": 2.0**-10}
 
 
@@ -71,6 +73,9 @@ class Data:
         return [np.concatenate(block) if type(block) is list else block for block in self.blocks]
 
     def column(self, number: int) -> Any:
+        """One column as an array. A single series stands for every column."""
+        if len(self.shape) == 1:
+            return self.joined()[0]
         if len(self.shape) > 2:
             return self.blocks[0][:, *np.unravel_index(number, self.shape[1:])]
         return self.take([number]).joined()[0]
@@ -186,7 +191,7 @@ def check_choice(argument: str, value: Any, choices: tuple[str, ...]) -> None:
 
 def check_number(argument: str, value: Any, *, positive: bool = False) -> float:
     """A finite number that is not negative."""
-    if not isinstance(value, int | float | np.integer | np.floating):
+    if not isinstance(value, NUMBERS):
         raise TypeError(f"{argument} must be a number, not {value!r}")
     if not 0 <= value < math.inf or (positive and value == 0):
         least = "positive" if positive else "not negative"

@@ -137,6 +137,12 @@ def invert_triangle(upper: Floats) -> Floats | None:
 
 
 @_serial
+def inverse_norm(root: Floats) -> float:
+    """An estimate of the 1-norm of the inverse of root.T @ root."""
+    return 1 / max(_linalg().lapack.dpocon(root, 1.0)[0], 1e-300)
+
+
+@_serial
 def solve(matrix: Floats, right: Floats) -> Floats:
     return _linalg().lapack.dgesv(matrix, right)[2]
 
@@ -181,8 +187,8 @@ def svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
         (lapack.dgesdd, lapack.dgesdd_lwork),
         (lapack.dgesvd, lapack.dgesvd_lwork),
     ):
-        size = int(workspace(*matrix.shape, full_matrices=False)[0])
-        left, values, right, failed = driver(matrix, full_matrices=False, lwork=size)
+        size = int(workspace(*matrix.shape, 1, 0)[0])
+        left, values, right, failed = driver(matrix, 1, 0, size)
         if not failed:
             return left, values, right
     raise np.linalg.LinAlgError("neither of LAPACK's SVD drivers converged")

@@ -1,6 +1,6 @@
 """The straight line through each pair of series."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
@@ -42,7 +42,7 @@ class Line(Result):
     """
 
     _fields: Any  # in the kernels' order
-    method: str = field(default="ols", kw_only=True)
+    method: str
 
     slope = property(lambda self: self._fields[0])
     intercept = property(lambda self: self._fields[1])
@@ -84,9 +84,9 @@ class Line(Result):
         return self._describe("slope", "intercept", "r", "n")
 
 
-def line_from(fields: Floats, method: str = "ols") -> Line:
+def line_from(fields: Floats, method: str) -> Line:
     """One line, with plain floats, from a column of fields."""
-    return Line(tuple(fields.ravel().tolist()), method=method)
+    return Line(tuple(fields.ravel().tolist()), method)
 
 
 def fit_line(
@@ -127,4 +127,4 @@ def fit_line(
     fields = series.answer(method, nan_policy, pool=axis is None)
     if axis is None or len(series.shape) == 1:
         return line_from(fields, method)
-    return Line(series.shaped(fields), method=method)
+    return Line(series.shaped(fields), method)

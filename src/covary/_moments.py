@@ -24,11 +24,8 @@ from ._regression import Regression, regression_from
 from ._rows import Rows
 from ._series import evaluate, summaries_of
 from ._solve import solve
-from ._spectrum import of_factor
+from ._spectrum import TOLERANCE, of_factor
 from ._types import Floats, NanPolicy, Values
-
-# There is no second look at a stream's rows, so its factor is held to more than PCA needs.
-TOLERANCE = 2e-10
 
 
 class Layout(NamedTuple):

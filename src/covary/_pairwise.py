@@ -22,11 +22,7 @@ def pairwise_matrix(rows: Rows, statistic: str, ddof: float) -> Floats:
     products = sum_products(keep_gaps, shift, pairwise=True)
     counts = squared = None
     if rows.weights is not None:
-        weights = rows.weights.astype(np.float64)
-        counts, squared = (
-            sum_products(Rows(rows.X, None, powered, "propagate"), shift, pairwise=True)
-            for powered in (weights > 0, weights * weights)
-        )
+        counts, squared = (sum_products(keep_gaps, shift, pairwise=True, power=k) for k in (0, 2))
     matrix, doubtful = _kernels.pairwise_statistic(products, counts, squared, statistic, ddof)
     for i in np.flatnonzero(doubtful.any(axis=1)).tolist():
         others = np.flatnonzero(doubtful[i])
@@ -40,5 +36,5 @@ def pairwise_matrix(rows: Rows, statistic: str, ddof: float) -> Floats:
 def _as_series(rows: Rows, column: int, others: Any, statistic: str, ddof: float) -> Floats:
     pairs = rows.X.take([column] * len(others) + others.tolist())
     x, y = pairs.blocks[: len(others)], pairs.blocks[len(others) :]
-    weights = None if rows.weights is None else _kernels.Table([rows.weights] * len(others))
+    weights = None if rows.weights is None else _kernels.Table([rows.weights], False, len(others))
     return summarise(_kernels.Table(x), _kernels.Table(y), weights, True, statistic, ddof)[0]

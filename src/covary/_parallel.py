@@ -165,5 +165,5 @@ def fold_ranges(
 
 def rows_per_task(rows: int, cost: float) -> int:
     """How many rows make a task, when one row takes as long as reading `cost` values."""
-    values = min(max(rows * cost / 4, TASK_VALUES / 2), max(TASK_VALUES, rows * cost / 32), 2**25)
+    values = min(max(rows * cost / 4, TASK_VALUES / 3), max(TASK_VALUES, rows * cost / 32), 2**25)
     return max(int(values / cost), 1)

@@ -188,7 +188,7 @@ def components_from(
     axes = spectrum.axes[:count]
     # Of entries that tie to within rounding, the first decides the sign.
     entries = np.abs(axes)
-    tie = 1 - max(1e-9, 8 * summary.rounding.max())
+    tie = 1 - (1e-6 if summary.rounding.max() > 1e-9 else 1e-9)
     leading = (entries >= tie * entries.max(axis=1, keepdims=True)).argmax(axis=1)
     components = np.multiply(axes, np.sign(axes[np.arange(count), leading])[:, None], order="C")
     return PrincipalComponents(

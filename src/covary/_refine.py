@@ -7,7 +7,7 @@ import numpy as np
 from . import _kernels
 from ._comoments import COMOMENT_ERROR
 from ._factor import SMALL
-from ._lapack import length
+from ._lapack import length, matmul
 from ._parallel import fold_ranges, rows_per_task
 from ._rows import Rows
 from ._solve import Solution
@@ -26,6 +26,18 @@ def exact_residual_sums(rows: Rows, shift: Floats, coefficients: Floats, target:
     step = rows_per_task(table.rows, 4 * table.columns)
     parts = fold_ranges(part, table.rows, step, lambda a, b: np.vstack([a, b]))
     return parts[0] if len(parts) == 2 else np.array([math.fsum(column) for column in parts.T])
+
+
+def exact_residuals(rows: Rows, shift: Floats, coef: Floats, block: slice) -> Floats:
+    """y - X @ coef for some centred rows, each rounded once."""
+    p, offset = len(coef), shift[2]
+    residuals = np.empty((coef.shape[1], block.stop - block.start))
+    for k, out in enumerate(residuals):
+        point = np.append(coef[:, k], offset[p + k] - matmul(offset[:p], coef[:, k]))
+        _kernels.residual_sums(
+            rows.table, None, False, shift, point, p + k, block.start, block.stop, out
+        )
+    return residuals.T
 
 
 def refine(rows: Rows, solution: Solution) -> None:

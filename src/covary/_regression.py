@@ -88,7 +88,7 @@ class Regression(Tests, Result):
     --------
     >>> fit = covary.regress([[0, 1], [1, 0], [2, 2], [3, 1], [4, 4]], [3, 2, 8, 6, 13])
     >>> fit.coef.round(2), fit.stderr.round(2)
-    (array([0.96, 2.06]), array([0.15, 0.16]))
+    (array([0.93, 2.09]), array([0.29, 0.3 ]))
     """
 
     coef: Floats

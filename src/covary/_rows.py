@@ -75,8 +75,7 @@ class Rows:
         """The summary of each column alone."""
         table, weights = self.table, None
         if self.weights is not None:
-            shape = (table.rows, table.columns)
-            weights = _kernels.Table([np.broadcast_to(self.weights[:, None], shape)])
+            weights = _kernels.Table([self.weights], False, table.columns)
         return summarise(table, None, weights, self.omit, "summary")
 
     def centred(

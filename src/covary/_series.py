@@ -33,16 +33,14 @@ class Series:
             inputs.append(checked)
         self.labels = first.names if first.index is not None else None
         shape = first.shape
-        if axis != 0 or len(shape) > 2 or not shape or inputs[-1].shape != shape or y is not None:
+        if len(inputs) > 1 or axis != 0 or not 0 < len(shape) < 3:
             shape = self._line_up(axis)
-        elif weights is not None:
-            check_aligned(first, inputs[-1])
         if 0 in shape:
             raise ValueError(f"x is empty: its shape is {first.shape}")
         self.shape = shape
-        self.x = _kernels.Table(inputs[0].blocks)
-        self.y = None if y is None else _kernels.Table(inputs[1].blocks)
-        self.weights = None if weights is None else _kernels.Table(inputs[-1].blocks)
+        self.x = _table(inputs[0], shape)
+        self.y = None if y is None else _table(inputs[1], shape)
+        self.weights = None if weights is None else _table(inputs[-1], shape)
 
     def _line_up(self, axis: int | None) -> tuple[int, ...]:
         inputs = self.inputs
@@ -57,40 +55,54 @@ class Series:
                 raise ValueError(f"{data.argument} cannot have shape {data.shape}: pass a series")
         if axis is None:
             if any(data.shape != first.shape for data in inputs):
-                shapes = " and ".join(f"{data.argument} {data.shape}" for data in inputs)
-                raise ValueError(f"axis=None needs equal shapes, not {shapes}")
+                given = " and ".join(f"{data.argument} {data.shape}" for data in inputs)
+                raise ValueError(f"axis=None needs equal shapes, not {given}")
             axis = int(np.argmax(first.shape))
+            arrays = [data.blocks[0] for data in inputs if len(data.arrays()) == 1]
+            for order in ("C", "F") if len(arrays) == len(inputs) and ndim > 1 else ():
+                if all(array.flags[order] for array in arrays):
+                    self._check_labels()
+                    inputs[:] = [_with_array(d, a.ravel(order)) for d, a in zip(inputs, arrays)]
+                    return inputs[0].shape
         if not isinstance(axis, int | np.integer):
             raise TypeError(f"axis must be an integer or None, not {axis!r}")
         if not -ndim <= axis < ndim:
             raise ValueError(f"axis {axis} is out of range for {ndim} dimensions")
         axis %= ndim
-        frames = [data for data in inputs if data.index is not None and len(data.shape) == 2]
+        frames = self._check_labels()
+        self.labels = (frames[0].index if axis else frames[0].names) if frames else None
+        inputs[:] = [_rows_first(data, axis, ndim) for data in inputs]
+        for pair in itertools.combinations(inputs, 2):
+            check_same_rows(*pair)
+        shapes = {data.shape for data in inputs if len(data.shape) > 1} or {first.shape}
+        try:
+            shape = np.broadcast_shapes(*shapes) if len(shapes) > 1 else shapes.pop()
+        except ValueError:
+            given = " and ".join(f"{data.argument} {data.shape[1:]}" for data in inputs)
+            raise ValueError(f"the series do not broadcast: {given}") from None
+        inputs[:] = [_broadcast(data, shape) for data in inputs]
+        if ndim > 2:
+            # The kernels walk the last axis fastest.
+            full = [data for data in inputs if len(data.shape) > 1]
+            strides = [np.abs(data.array().strides[1:]) for data in full]
+            order = max(strides, key=np.count_nonzero)
+            self.reversed = bool(order[0] < order[-1])
+            if self.reversed:
+                flip = (0, *range(ndim - 1, 0, -1))
+                for data in full:
+                    inputs[inputs.index(data)] = _with_array(data, data.array().transpose(flip))
+        return shape
+
+    def _check_labels(self) -> list[Data]:
+        """The inputs that are pandas frames, once it is clear that they agree."""
+        frames = [data for data in self.inputs if data.index is not None and len(data.shape) == 2]
         for frame in frames[1:]:
             check_aligned(frames[0], frame)
             if frame.labels() != frames[0].labels():
                 raise ValueError(
                     f"{frames[0].argument} and {frame.argument} have different columns"
                 )
-        self.labels = (frames[0].index if axis else frames[0].names) if frames else None
-        inputs[:] = [_rows_first(data, axis, ndim) for data in inputs]
-        for pair in itertools.combinations(inputs, 2):
-            check_same_rows(*pair)
-        try:
-            shape = np.broadcast_shapes(*(_padded(data.shape, ndim) for data in inputs))
-        except ValueError:
-            shapes = " and ".join(f"{data.argument} {data.shape[1:]}" for data in inputs)
-            raise ValueError(f"the series do not broadcast: {shapes}") from None
-        inputs[:] = [_broadcast(data, shape) for data in inputs]
-        if ndim > 2:
-            # The kernels walk the last axis fastest.
-            strides = [np.abs(data.blocks[0].strides[1:]) for data in inputs]
-            order = max(strides, key=np.count_nonzero)
-            self.reversed = bool(order[0] < order[-1])
-            if self.reversed:
-                flip = (0, *range(ndim - 1, 0, -1))
-                inputs[:] = [_with_array(data, data.blocks[0].transpose(flip)) for data in inputs]
-        return shape
+        return frames
 
     def answer(self, statistic: str, nan_policy: str, ddof: float = 1, pool: bool = False) -> Any:
         """The statistic's fields, each flat. With `pool`, of all the series as one."""
@@ -98,8 +110,11 @@ class Series:
             check_choice("nan_policy", nan_policy, NAN_POLICIES)
         omit = nan_policy == "omit"
         if pool:
-            summaries = pooled(summarise(self.x, self.y, self.weights, omit, "summary"))
-            values = evaluate(summaries, statistic, ddof)
+            parts = [
+                pooled(summarise(self.x, self.y, self.weights, omit, "summary", 1, columns))
+                for columns in _pieces(self.x.columns, 2**15)
+            ]
+            values = evaluate(pooled(np.hstack(parts)), statistic, ddof)
         else:
             values = summarise(self.x, self.y, self.weights, omit, statistic, ddof)
         if nan_policy == "raise" and np.isnan(values).any():
@@ -120,12 +135,12 @@ class Series:
         return values.reshape(lead + shape[::-1]).transpose(axes)
 
 
+def _table(data: Data, shape: tuple[int, ...]) -> "_kernels.Table":
+    return _kernels.Table(data.blocks, False, 1 if data.shape == shape else math.prod(shape[1:]))
+
+
 def _with_array(data: Data, array: Any, names: Any = None, index: Any = None) -> Data:
     return Data(data.argument, [array], array.shape, names, index)
-
-
-def _padded(shape: tuple[int, ...], ndim: int) -> tuple[int, ...]:
-    return shape + (1,) * (ndim - len(shape))
 
 
 def _rows_first(data: Data, axis: int, ndim: int) -> Data:
@@ -137,10 +152,13 @@ def _rows_first(data: Data, axis: int, ndim: int) -> Data:
 
 
 def _broadcast(data: Data, shape: tuple[int, ...]) -> Data:
-    if data.shape == shape:
+    if data.shape == shape or len(data.shape) == 1:
         return data
-    array = data.array().reshape(_padded(data.shape, len(shape)))
-    return _with_array(data, np.broadcast_to(array, shape), None, data.index)
+    return _with_array(data, np.broadcast_to(data.array(), shape), None, data.index)
+
+
+def _pieces(size: int, step: int) -> list[range]:
+    return [range(start, min(start + step, size)) for start in range(0, size, step)]
 
 
 def summarise(
@@ -150,23 +168,26 @@ def summarise(
     omit: bool,
     statistic: str,
     ddof: float = 1,
+    only: range | None = None,
 ) -> Floats:
     """A statistic of each column of x, or each pair of columns, with one row per field."""
-    rows, columns = x.rows, x.columns
+    rows, first, columns = (x.rows, only.start, len(only)) if only else (x.rows, 0, x.columns)
     answer = _kernels.Answer(statistic, columns, ddof)
     if rows * columns <= TASK_VALUES // 4 and (rows <= _LONG or columns < 8):
-        _kernels.summarise_series(x, y, weights, omit, answer, 0, 0, rows, 0, columns)
+        _kernels.summarise_series(x, y, weights, omit, answer, 0, 0, rows, first, columns)
         return answer.values
     cost = 1 + (y is not None) + (weights is not None)
 
     def whole_series(start: int, stop: int) -> None:
-        _kernels.summarise_series(x, y, weights, omit, answer, start, 0, rows, start, stop - start)
+        _kernels.summarise_series(
+            x, y, weights, omit, answer, start, 0, rows, first + start, stop - start
+        )
 
     def long_series(column: int, width: int) -> None:
         def part(start: int, stop: int) -> Floats:
             summary = _kernels.Answer("summary", width)
             _kernels.summarise_series(
-                x, y, weights, omit, summary, 0, start, stop - start, column, width
+                x, y, weights, omit, summary, 0, start, stop - start, first + column, width
             )
             return summary.values
 
@@ -174,8 +195,9 @@ def summarise(
         step = min(max(rows_per_task(rows, cost * width), _LONG // 2), 4 * TASK_VALUES // width)
         summaries = fold_ranges(part, rows, step, _kernels.merge_summaries)
         answer.evaluate(summaries, column)
-        if y is not None and statistic not in ("cov", "corr") and rows > step:
+        if y is not None and statistic not in ("cov", "corr") and step < rows < 2**27:
             # Merging leaves the rounding of each part's slope in the residual of a perfect fit.
+            # It is redone in one piece, unless that would keep Ctrl-C waiting.
             exact = (
                 summaries[RESIDUAL] < 1e-24 * summaries[SLOPE] * summaries[XX] * summaries[SLOPE]
             )
@@ -185,8 +207,8 @@ def summarise(
     if rows <= _LONG:
         fold_ranges(whole_series, columns, max(rows_per_task(columns, cost * (rows + 8)), 64))
     else:
-        for column in range(0, columns, 1024):
-            long_series(column, min(1024, columns - column))
+        for piece in _pieces(columns, 1024):
+            long_series(piece.start, len(piece))
     return answer.values
 
 

@@ -1,7 +1,9 @@
 """Least squares from a factor: full rank, ridge, or dependent columns."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,7 +43,7 @@ class Estimate(NamedTuple):
     coef: Floats  # p × k
     # The solved normal equations have the inverse whitener @ whitener.T. None if p exceeds n.
     whitener: Floats | None = None
-    rank: int | None = None  # if it came for free
+    rank: int | Callable[[], int] = 0  # or how to find it, if it did not come for free
     dependence: Dependence | None = None
 
 
@@ -57,7 +59,7 @@ class Solution:
     residual_norm: Floats
     coef: Floats
     whitener: Floats | None
-    known_rank: int | None
+    known_rank: int | Callable[[], int]
     dependence: Dependence | None
 
     def __post_init__(self) -> None:
@@ -74,11 +76,8 @@ class Solution:
 
     @property
     def rank(self) -> int:
-        if self.known_rank is None:
-            p = len(self.coef)
-            design = compact(self.root[:, :p]) / _units(self.sizes[:p])
-            noise = _noise(self.factor, self.sizes[:p], self.fits_intercept)
-            self.known_rank = len(_independent_directions(design, noise))
+        if callable(self.known_rank):
+            self.known_rank = self.known_rank()
         return self.known_rank
 
     def shift(self) -> Floats:
@@ -109,18 +108,25 @@ def solve(factor: Factor, p: int, intercept: bool, alpha: float) -> Solution:
         root = stack(root, np.nan_to_num(factor.origin[None] * math.sqrt(factor.weight)))
     sizes = norms(root)
     if not _kernels.all_finite(factor.origin[:p]):
-        estimate = Estimate(np.zeros((p, len(sizes) - p)), rank=0)
+        estimate = Estimate(np.zeros((p, len(sizes) - p)))
     elif not alpha:
         noise = _noise(factor, sizes[:p], intercept)
         estimate = _least_squares(root, sizes[:p], noise, factor.weight)
     elif len(root) < p:
-        # The residuals, over √alpha, are further unknowns of an underdetermined system.
-        system = np.hstack([root[:, :p], math.sqrt(alpha) * np.eye(len(root))])
-        estimate = Estimate(_shortest_solution(system, root[:, p:])[:p])
+        estimate = _short_ridge(root, sizes[:p], alpha)
     else:
         estimate = _ridge(root, sizes[:p], alpha, factor.weight)
+    if alpha:
+        estimate = estimate._replace(rank=partial(_rank, factor, root, sizes[:p], intercept))
     residual_norm = norms(root[:, p:] - matmul(root[:, :p], estimate.coef))
     return Solution(factor, intercept, alpha, root, sizes, residual_norm, *estimate)
+
+
+def _rank(factor: Factor, root: Floats, sizes: Floats, centred: bool) -> int:
+    if not _kernels.all_finite(factor.origin[: len(sizes)]):
+        return 0
+    design = compact(root[:, : len(sizes)]) / _units(sizes)
+    return len(_independent_directions(design, _noise(factor, sizes, centred)))
 
 
 def _ridge(root: Floats, sizes: Floats, alpha: float, weight: float) -> Estimate:
@@ -135,6 +141,18 @@ def _ridge(root: Floats, sizes: Floats, alpha: float, weight: float) -> Estimate
     descent = matmul((root[:, :p] / units).T, residuals) - (alpha / units)[:, None] * coef
     step = matmul(whitener, matmul((whitener * units[:, None]).T, descent))
     return Estimate(coef + step, whitener)
+
+
+def _short_ridge(root: Floats, sizes: Floats, alpha: float) -> Estimate:
+    """With fewer rows than columns, the residuals over √alpha are further unknowns of an
+    underdetermined system. Combinations of rows that are only rounding are dropped first."""
+    p = len(sizes)
+    left, values, _ = _lapack.svd(root[:, :p] / _units(sizes))
+    rows = matmul(left[:, values > NULL * values[0]].T, root)
+    if not len(rows):
+        return Estimate(np.zeros((p, root.shape[1] - p)))
+    system = np.hstack([rows[:, :p], math.sqrt(alpha) * np.eye(len(rows))])
+    return Estimate(_shortest_solution(system, rows[:, p:])[:p])
 
 
 def _least_squares(root: Floats, sizes: Floats, noise: Floats, weight: float) -> Estimate:
@@ -197,6 +215,8 @@ def _shortest_solution(system: Floats, right: Floats) -> Floats:
     is accurate for each of them whatever their sizes (Cox and Higham, 1998)."""
     by_size = np.argsort(-np.abs(system).max(axis=0), kind="stable")
     orthogonal, triangle, pivots = _lapack.qr(system.T[by_size], pivoting=True)
-    solution = np.empty((len(by_size), right.shape[1]))
-    solution[by_size] = matmul(orthogonal, solve_triangle(triangle, right[pivots], True))
+    solution = np.zeros((len(by_size), right.shape[1]))
+    for _ in range(2):  # the second round gives a large column's tiny entry its own digits
+        missing = (right - matmul(system, solution))[pivots]
+        solution[by_size] += matmul(orthogonal, solve_triangle(triangle, missing, True))
     return solution

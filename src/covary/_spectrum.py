@@ -12,7 +12,7 @@ from ._lapack import matmul, norms
 from ._rows import Rows
 from ._solve import NULL
 from ._types import Floats
-from ._wide import Columns, is_wide
+from ._wide import Columns
 
 TOLERANCE = 1e-9  # of a variance, so half of what a standard deviation is allowed
 
@@ -94,18 +94,18 @@ def by_covariance(rows: Rows, scale: bool) -> Spectrum:
 def by_fastest_route(rows: Rows, choice: Choice, scale: bool) -> Spectrum:
     """Each shortcut checks its own accuracy, and leaves the rest to the SVD of the factor."""
     n, p = rows.table.rows, rows.table.columns
-    if n * p <= SMALL or (p < 32 and n > p):
+    if min(n, p) < 3 or (n * p <= SMALL and min(n, p) < 16):
         return of_factor(factor(rows, TOLERANCE), scale)
     single = rows.X.output_type() is np.float32
     few = isinstance(choice, int) and _krylov.affordable_passes(n, p, choice) >= 5
-    columns = Columns(rows) if few or is_wide(rows) else None
+    columns = Columns(rows) if few or n <= p else None
     found = known = None
     if few and columns and columns.ordinary:
         assert isinstance(choice, int)
         factors = column_factors(columns.factor, columns.sizes, scale)
         if pairs := _krylov.top_axes(columns, factors, choice, 1e-6 if single else TOLERANCE):
             return Spectrum(columns.factor, columns.sizes, np.sqrt(pairs[0]), pairs[1])
-    if columns and is_wide(rows):
+    if columns and n <= p:
         found = _by_row_products(columns, choice, scale) if columns.ordinary else None
     else:
         if single and p >= 64 and n >= 4096:
@@ -147,6 +147,10 @@ def _by_eigenpairs(
     values, axes = _lapack.top_eigenpairs(matrix.T, wanted)
     count = choose_count(choice, np.sqrt(values), limit)
     if not values[count - 1] > resolved * values[0]:
+        return None
+    # Repeated values round alike, so a float32 sum can be off by 1e-6 of its column's own squares.
+    own_squares = matmul(axes[:count] ** 2, matrix.diagonal())
+    if resolved == _RESOLVED_IN_FLOAT32 and np.any(values[:count] < 0.03 * own_squares):
         return None
     return Spectrum(summary, sizes, np.sqrt(values), axes)
 

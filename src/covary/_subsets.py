@@ -7,9 +7,9 @@ import numpy as np
 
 from ._convert import chunks_of
 from ._gaps import NAN_POLICIES, complete_rows, refuse_nonfinite
-from ._input import Data, as_data, as_matrix, check_choice, check_number
+from ._input import Data, as_data, as_matrix, check_choice, check_number, labelled
 from ._line import METHODS
-from ._many import Lines, MakeIndex, Regressions, frame, statistic_from
+from ._many import Lines, MakeIndex, Regressions, statistic_from
 from ._regression import read_model
 from ._rows import Rows
 from ._series import Series
@@ -87,10 +87,10 @@ class Subsets(ABC):
         axes = [names, names] if is_matrix else axes
         if not is_pandas or values.ndim > 3:
             return statistic_from(values[0], (statistic, make_index, axes))
-        table = frame({statistic: values[0]}, make_index(), axes)
         if values.ndim == 3:
-            return table
-        return table[statistic].rename(names[0] if names and y is None else None)
+            wide = next(d for d in (x, y) if d is not None and d.shape[1:] == values.shape[2:])
+            return labelled(values[0], make_index(), wide.names)
+        return labelled(values[0], make_index(), names[0] if names and y is None else None)
 
     def mean(self, x: Values, *, weights: Values = None, nan_policy: NanPolicy = "omit") -> Any:
         """The mean of each series in each set of rows.
@@ -179,7 +179,7 @@ class Subsets(ABC):
         """
         check_choice("method", method, METHODS)
         fields, *labels = self._per_series(method, x, as_data(y, "y"), 0, weights, nan_policy)
-        return Lines(fields, *labels, method=method)
+        return Lines(fields, method, *labels)
 
     def regress(
         self,

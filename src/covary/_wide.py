@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from . import _kernels, _lapack
 from ._comoments import COMOMENT_ERROR, check_memory
 from ._factor import SMALL, Factor
 from ._gaps import no_shift
-from ._lapack import length, matmul, norms
+from ._lapack import length, matmul, norms, solve_triangle
 from ._rows import Rows
 from ._series import X_MEAN, XX
 from ._solve import Solution
@@ -87,29 +88,31 @@ def solve_wide(rows: Rows, intercept: bool, alpha: float) -> Solution | None:
     if intercept:
         # Centred targets have no part along the null vector, so any eigenvalue will do there.
         gram = _lapack.add_gram(gram, columns.root_weights()[:, None] * math.sqrt(typical))
-    stored = norms(factor.rounding[:p] * np.hypot(sizes, factor.origin * factor.weight**0.5)[:p])
-    inverse = _trusted_inverse(gram + alpha * np.eye(n), 0 if alpha else float(stored))
-    if inverse is None:
+    stored = length(factor.rounding[:p] * np.hypot(sizes, factor.origin * factor.weight**0.5)[:p])
+    penalised = gram.copy(order="F")
+    np.einsum("ii->i", penalised)[:] += alpha
+    root = _trusted_root(penalised, 0 if alpha else stored)
+    if root is None:
         return None
-    dual = matmul(inverse, matmul(inverse.T, targets))
+    dual = solve_triangle(root, solve_triangle(root, targets, True))
     coef = columns.combine_rows(dual.T, centred=intercept).T
-    rank = n - intercept
-    if alpha and _trusted_inverse(gram, float(stored)) is None:
-        values = _lapack.top_eigenpairs(gram)[0]
-        null = max(n * COMOMENT_ERROR * values[0], stored**2)
-        rank = max(int(np.count_nonzero(values > null)) - intercept, 0)
+    rank = partial(_rank, gram, stored, intercept) if alpha else n - intercept
     residual_norm = alpha * norms(dual)
     return Solution(
         factor, intercept, alpha, factor.root, sizes, residual_norm, coef, None, rank, None
     )
 
 
-def _trusted_inverse(gram: Floats, noise: float) -> Floats | None:
-    """The inverse of the Cholesky factor, if rounding cannot move a solution by 1e-9."""
-    root = _lapack.cholesky(gram)
-    inverse = None if root is None else _lapack.invert_triangle(root)
-    if inverse is None:
+def _trusted_root(gram: Floats, noise: float) -> Floats | None:
+    """The Cholesky factor, if rounding cannot move a solution by 1e-9."""
+    if (root := _lapack.cholesky(gram)) is None:
         return None
-    growth = length(inverse)
-    error = COMOMENT_ERROR * gram.diagonal().max() * growth**2
-    return inverse if error < 1e-9 and noise * growth < math.sqrt(len(gram)) else None
+    growth = _lapack.inverse_norm(root)
+    error = COMOMENT_ERROR * gram.diagonal().max() * growth
+    return root if error < 1e-9 and noise * math.sqrt(growth / len(gram)) < 1 else None
+
+
+def _rank(gram: Floats, noise: float, intercept: bool) -> int:
+    values = _lapack.top_eigenpairs(gram)[0]
+    null = max(len(gram) * COMOMENT_ERROR * values[0], noise * noise / len(gram))
+    return max(int(np.count_nonzero(values > null)) - intercept, 0)

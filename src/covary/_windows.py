@@ -149,7 +149,9 @@ def rolling(window: Any, *, min_count: int | None = None, times: Values = None) 
     data, span = read_times(times, window, "window")
     array, starts = data.blocks[0], np.empty(data.shape, np.intp)
     span = float(span) if array.dtype.kind == "f" else min(math.ceil(span), 2**63 - 1)
-    longest = _kernels.window_starts(array, span, starts)
+    longest = fold_ranges(
+        partial(_kernels.window_starts, array, span, starts), len(array), 2**17, max
+    )
     return Windows(f"span {window}", longest, min_count, data, starts)
 
 

@@ -76,27 +76,27 @@ cdef void expand_gaps(double* stage, Py_ssize_t width, Py_ssize_t rows,
             store(at + 2 * padded, keep(is_number(x), splat(1)))
 
 
-def guess_shift(Table table not None, Table weights):
+def guess_shift(Table table not None, Table weights, bint omit):
     """A first centre for each column: its rows are scale, origin and offset."""
-    result = empty((3, table.columns))
-    cdef Shift shift = shift_in(result, table.columns)
+    cdef Py_ssize_t i, j, p = table.columns, width = round_up(p, LANES)
     cdef Py_ssize_t rows = min(table.rows, <Py_ssize_t>PILOT_ROWS), row = (table.rows - rows) // 2
-    cdef double values[PILOT_ROWS][LANES]
-    cdef double row_weights[PILOT_ROWS][LANES]
-    cdef double column[PILOT_ROWS]
-    cdef Centre centre = no_centre()
-    cdef Py_ssize_t i, j
-    cdef int count
-    weigh_rows(weights, row, rows, False, NULL, 0, 0, column)
-    for i in range(rows):
-        store(values[i], zero())
-        store(row_weights[i], splat(column[i]))
-    for j from 0 <= j < table.columns by LANES:
-        count = lanes_left(table.columns - j)
-        store_centre(shift, j, no_centre(), count)
-        read(table, row, rows, j, count, shift_from(shift, j), values[0], LANES)
-        centre.origin = pilot_origin(values[0], row_weights[0], rows, LANES)
-        store_centre(shift, j, centre, count)
+    result = zeros((3, p))
+    cdef Shift shift = shift_in(result, p)
+    cdef Arena arena = Arena()
+    cdef double* values = arena.zeros(rows * width)
+    cdef double strip[PILOT_ROWS][LANES]
+    cdef double strip_weights[PILOT_ROWS][LANES]
+    cdef double row_weights[PILOT_ROWS]
+    for j in range(p):
+        shift.scale[j] = 1
+    read(table, row, rows, 0, p, shift, values, width)
+    weigh_rows(weights, row, rows, omit, values, width, p, row_weights)
+    for j from 0 <= j < p by LANES:
+        for i in range(rows):
+            store(strip[i], load(values + i * width + j))
+            store(strip_weights[i], splat(row_weights[i]))
+        store_first(shift.origin + j, pilot_origin(strip[0], NULL, strip_weights[0], rows, LANES),
+                    lanes_left(p - j))
     return result
 
 
@@ -106,10 +106,11 @@ cdef class Products:
 
     The columns are the table's p, padded to `padded`; then, if `derive` is a matrix, the columns
     row @ derive; or, with `pairwise`, as `expand_gaps` lays them out. Only the products with the
-    columns from `first` on are kept.
+    columns from `first` on are kept. The weights are raised to `power`: 0, 1 or 2.
     """
     cdef Table table, row_weights
     cdef bint omit, pairwise
+    cdef int power
     cdef object derive, shift
     cdef Arena arena
     cdef Weights weights
@@ -120,9 +121,9 @@ cdef class Products:
     cdef readonly object values
 
     def __cinit__(self, Table table not None, Table weights, bint omit, shift, derive=None,
-                  Py_ssize_t derived=0, bint pairwise=False):
+                  Py_ssize_t derived=0, bint pairwise=False, int power=1):
         self.table, self.row_weights, self.omit, self.pairwise = table, weights, omit, pairwise
-        self.shift, self.derive = shift, derive
+        self.shift, self.derive, self.power = shift, derive, power
         self.padded = round_up(table.columns, LANES)
         self.first = self.padded if pairwise or derived else 0
         self.columns = 3 * self.padded if pairwise else (
@@ -163,7 +164,9 @@ cdef class Products:
                     block = no_sums().weights
                     for i from 0 <= i < rows by LANES:
                         add_weight(&block, load(roots + i))
-                        store(roots + i, root(load(roots + i)))
+                        if self.power < 2:
+                            store(roots + i, root(load(roots + i)) if self.power else
+                                  keep(positive(load(roots + i)), splat(1)))
                     add_weights(&weights, block)
                 if derive != NULL:
                     multiply_rows(stage, width, rows, p, derive, round_up(derived, PADDING),

@@ -69,7 +69,10 @@ cdef bint widen_as(const stored* values, const Patch* patch, double* out,
                    Py_ssize_t width) noexcept nogil:
     cdef bint rounded = False, half = patch.kind == FLOAT16
     cdef Py_ssize_t i, count = patch.columns, stride = patch.column_stride
+    cdef Py_ssize_t line, ahead = patch.row_stride * patch.rows or count * stride
     for i in range(patch.rows):
+        for line in range(0, count * stride if stride <= 16 else 0, 64):
+            prefetch(<const char*>values + ahead + line)
         if stride != sizeof(stored):
             rounded |= widen_run(values, stride, count, half, out + i * width)
         elif stored is uint16_t and half:

@@ -7,51 +7,45 @@ cdef class Gradient:
     cdef object centres
     cdef Shift shift
     cdef Arena arena
-    cdef Py_ssize_t p, width, height
-    cdef bint by_columns, resident
-    cdef double* panel
+    cdef Py_ssize_t p
+    cdef bint with_gradient, narrow
     cdef double* coef  # ends in -1, for y
-    cdef double* residuals
-    cdef double* row_weights
     cdef double* sums
     cdef double first, second
 
-    def __cinit__(self, Table table not None, Table weights, shift):
+    def __cinit__(self, Table table not None, Table weights, shift, bint with_gradient=True):
         self.table, self.weights, self.centres = table, weights, shift
-        self.shift = shift_in(shift, table.columns)
-        self.p, self.width = table.columns - 1, panel_width(table.columns)
-        self.by_columns = table.columns <= 4 and table.rows > RUN and weights is None
-        self.height = 2 * RUN if self.by_columns else round_up(
-            table.rows if table.rows * self.width <= 2**17 else 2048 // self.width + 1, LANES)
+        self.shift, self.p = shift_in(shift, table.columns), table.columns - 1
+        self.with_gradient, self.narrow = with_gradient, table.columns <= 4 and weights is None
         self.arena = Arena()
-        self.panel = self.arena.zeros(self.height * self.width)
-        self.coef = self.arena.zeros(2 * (self.width + self.height))
-        self.sums = self.coef + self.width
-        self.residuals = self.sums + self.width
-        self.row_weights = self.residuals + self.height
+        self.coef = self.arena.take(2 * table.columns)
+        self.sums = self.coef + table.columns
         self.coef[self.p] = -1
 
-    cdef void add_by_rows(self, Py_ssize_t row, Py_ssize_t rows, double constant) noexcept nogil:
-        cdef double residual, weighted
+    cdef void add_rows(self, Py_ssize_t row, Py_ssize_t rows, double constant) noexcept nogil:
+        cdef double residuals[MATVEC_ROWS]
+        cdef double row_weights[MATVEC_ROWS]
+        cdef vec r, weight, first = zero(), second = zero()
         cdef Py_ssize_t i
-        if not self.resident:
-            read(self.table, row, rows, 0, self.p + 1, self.shift, self.panel, self.width)
-            weigh_rows(self.weights, row, rows, False, NULL, 0, 0, self.row_weights)
-            self.resident = rows == self.table.rows
-        dot_rows(self.panel, self.width, rows, self.p + 1, self.coef, self.residuals)
-        for i in range(rows):
-            if self.row_weights[i] > 0:
-                residual = self.residuals[i] + constant
-                weighted = self.row_weights[i] * residual
-                self.first += weighted
-                self.second += weighted * residual
-                add_multiple(weighted, self.panel + i * self.width, round_up(self.p, LANES),
-                             self.sums)
+        weigh_rows(self.weights, row, rows, False, NULL, 0, 0, row_weights)
+        for i from 0 <= i < rows by LANES:
+            store(residuals + i, zero())
+        add_matvec(self.table, row, rows, self.p + 1, self.shift, self.coef, residuals, False)
+        for i from 0 <= i < rows by LANES:
+            weight = load(row_weights + i)
+            r = keep(positive(weight), load(residuals + i) + constant)
+            first, second = muladd(weight, r, first), muladd(weight * r, r, second)
+            store(residuals + i, weight * r)
+        self.first += total(first)
+        self.second += total(second)
+        if self.with_gradient:
+            add_matvec(self.table, row, rows, self.p, self.shift, residuals, self.sums, True)
 
-    cdef bint add_by_columns(self, Py_ssize_t row, Py_ssize_t rows, double constant,
-                             int columns) noexcept nogil:
-        """The same sums for a few long columns, which would leave a row's vector mostly empty.
+    cdef inline bint add_narrow_rows(self, Py_ssize_t row, double constant,
+                                     int columns) noexcept nogil:
+        """The same for a full block of a few columns, in one loop with all else in registers.
         Return False, having added nothing, if their values do not fit float64."""
+        cdef double spare[4][MATVEC_ROWS]
         cdef const double* values[4]
         cdef Centre centres[4]
         cdef vec x[4]
@@ -62,12 +56,12 @@ cdef class Gradient:
         cdef Py_ssize_t i
         cdef int j
         for j in range(columns):
-            values[j] = column_values(block_of(self.table, j), row, rows, j,
-                                      self.panel + j * self.height, &rounded)
+            values[j] = column_values(block_of(self.table, j), row, MATVEC_ROWS, j, spare[j],
+                                      &rounded)
             centres[j], coef[j], sums[j] = column_centre(self.shift, j), splat(self.coef[j]), zero()
         if rounded:
             return False
-        for i from 0 <= i < rows by LANES:
+        for i from 0 <= i < MATVEC_ROWS by LANES:
             r = splat(constant)
             for j in range(columns):
                 x[j] = centred(load(values[j] + i), centres[j])
@@ -84,17 +78,17 @@ cdef class Gradient:
 
     cdef void compute(self, const double* coef, double constant, Py_ssize_t row,
                       Py_ssize_t stop) noexcept nogil:
-        cdef Py_ssize_t j, rows
+        cdef Py_ssize_t j, rows, height = matvec_height(self.table)
         for j in range(self.p):
             self.coef[j], self.sums[j] = coef[j], 0
         self.first = self.second = 0
         while row < stop:
-            rows = min(self.height, stop - row)
-            if not (self.by_columns and rows == self.height and (
-                    self.add_by_columns(row, rows, constant, 2) if self.p == 1 else
-                    self.add_by_columns(row, rows, constant, 3) if self.p == 2 else
-                    self.add_by_columns(row, rows, constant, 4))):
-                self.add_by_rows(row, rows, constant)
+            rows = min(height, stop - row)
+            if not (self.narrow and rows == MATVEC_ROWS and (
+                    self.add_narrow_rows(row, constant, 2) if self.p == 1 else
+                    self.add_narrow_rows(row, constant, 3) if self.p == 2 else
+                    self.add_narrow_rows(row, constant, 4))):
+                self.add_rows(row, rows, constant)
             row += rows
 
     def at(self, coef, double constant, Py_ssize_t row, Py_ssize_t stop):

@@ -15,7 +15,7 @@ class Table:
     rows: int
     columns: int
     by_rows: bool
-    def __init__(self, blocks: list[Any], writable: bool = False) -> None: ...
+    def __init__(self, blocks: list[Any], writable: bool = False, repeat: int = 1) -> None: ...
 
 class Answer:
     size: int
@@ -50,7 +50,7 @@ def summarise_series(
     column: int,
     columns: int,
 ) -> None: ...
-def guess_shift(table: Table, weights: Table | None) -> Floats: ...
+def guess_shift(table: Table, weights: Table | None, omit: bool) -> Floats: ...
 
 class Products:
     padded: int
@@ -66,6 +66,7 @@ class Products:
         derive: Floats | None = None,
         derived: int = 0,
         pairwise: bool = False,
+        power: int = 1,
     ) -> None: ...
     def add_rows(
         self, row: int, stop: int, single: bool = False, part: int = 0, parts: int = 1
@@ -115,8 +116,9 @@ def residual_sums(
     target: int,
     row: int,
     stop: int,
+    each: Floats | None = None,
 ) -> Floats: ...
-def residual_at(row: Floats, point: Floats) -> float: ...
+def miss_at(table: Table, shift: Floats, point: Floats) -> tuple[float, float]: ...
 
 class Newton:
     shift: Floats
@@ -139,7 +141,9 @@ class Newton:
     def finish(self, coef: Floats, k: int) -> float: ...
 
 class Gradient:
-    def __init__(self, table: Table, weights: Table | None, shift: Floats) -> None: ...
+    def __init__(
+        self, table: Table, weights: Table | None, shift: Floats, with_gradient: bool = True
+    ) -> None: ...
     def at(self, coef: Floats, constant: float, row: int, stop: int) -> Floats: ...
 
 def descend(
@@ -177,7 +181,7 @@ def slide(
     column: int,
     stop_column: int,
 ) -> None: ...
-def window_starts(times: Any, span: float, starts: Any) -> int: ...
+def window_starts(times: Any, span: float, starts: Any, row: int, stop: int) -> int: ...
 def scatter(
     walker: Walker, codes: Any, groups: int, column: int, row: int, stop: int
 ) -> tuple[Floats, bool]: ...

@@ -137,7 +137,8 @@ cdef bint read_by_rows(const Block* block, Py_ssize_t row, Py_ssize_t rows, Py_s
                        Py_ssize_t columns, Shift shift, double* panel,
                        Py_ssize_t width) noexcept nogil:
     cdef bint rounded = False
-    cdef Patch patch
+    cdef double spare[4 * RUN]
+    cdef Patch patch, flat
     while rows:
         patch = patch_at(block, row, column)
         patch.rows, patch.columns = min(patch.rows, rows), columns
@@ -146,6 +147,13 @@ cdef bint read_by_rows(const Block* block, Py_ssize_t row, Py_ssize_t rows, Py_s
                        panel, width)
         elif patch.kind == FLOAT32 and patch.column_stride == sizeof(float):
             shift_rows(<const float*>patch.data, patch.row_stride, patch.rows, columns, shift,
+                       panel, width)
+        elif columns < 64 and patch.row_stride == columns * patch.column_stride:
+            # Short rows that follow one another are converted as one run.
+            patch.rows = min(patch.rows, 4 * RUN // columns)
+            flat = Patch(patch.data, 1, patch.rows * columns, 0, patch.column_stride, patch.kind)
+            rounded |= widen(&flat, spare, 0)
+            shift_rows(<const double*>spare, columns * sizeof(double), patch.rows, columns, shift,
                        panel, width)
         else:
             rounded |= widen(&patch, panel, width)
@@ -201,6 +209,29 @@ cdef bint read_by_columns(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize
     return rounded
 
 
+cdef bint read_repeated(const Block* block, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column,
+                        Py_ssize_t columns, Shift shift, double* panel,
+                        Py_ssize_t width) noexcept nogil:
+    """Copy one column into `columns` of the panel."""
+    cdef double spare[RUN]
+    cdef const double* values
+    cdef bint rounded = False
+    cdef Py_ssize_t i, j, done, height
+    cdef Centre centre
+    cdef int count
+    for done from 0 <= done < rows by RUN:
+        height = min(rows - done, <Py_ssize_t>RUN)
+        values = column_values(block, row + done, height, column, spare, &rounded)
+        for j from 0 <= j < columns by LANES:
+            count = lanes_left(columns - j)
+            centre = load_centre(shift, j, count)
+            for i in range(height):
+                prefetch(values + i + height)
+                store_first(panel + i * width + j, centred(splat(values[i]), centre), count)
+        panel += RUN * width
+    return rounded
+
+
 cdef bint read_rounded(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column,
                        Py_ssize_t columns, Shift shift, double* panel,
                        Py_ssize_t width) noexcept nogil:
@@ -214,6 +245,10 @@ cdef bint read_rounded(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t 
             count = min(patch_at(block, row, column + j).columns, columns - j)
             rounded |= read_by_rows(block, row, rows, column + j, count, shift_from(shift, j),
                                     panel + j, width)
+        elif block.repeated or j + 1 == columns:
+            count = min(block.column + block.columns - column - j, columns - j)
+            rounded |= read_repeated(block, row, rows, column + j, count, shift_from(shift, j),
+                                     panel + j, width)
         else:
             count = lanes_left(columns - j)
             rounded |= read_by_columns(table, row, rows, column + j, count, shift_from(shift, j),

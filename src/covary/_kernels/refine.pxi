@@ -40,11 +40,11 @@ cdef void read_exactly(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t 
 
 
 def residual_sums(Table table not None, Table weights, bint omit, shift, coefficients,
-                  Py_ssize_t target, Py_ssize_t row, Py_ssize_t stop):
+                  Py_ssize_t target, Py_ssize_t row, Py_ssize_t stop, each=None):
     """With x the first p columns and y column `target`, each less its origin, and with
     r = y - x @ coefficients[:p] - coefficients[p]: the sums of w r x, w r and w r².
 
-    Each comes as a high part, in row 0, and a low part, in row 1.
+    Each comes as a high part, in row 0, and a low part, in row 1. `each`, if given, gets every r.
     """
     cdef Py_ssize_t p = len(coefficients) - 1
     cdef const double* coef = doubles(coefficients, p + 1)
@@ -60,6 +60,7 @@ def residual_sums(Table table not None, Table weights, bint omit, shift, coeffic
     cdef Twofold* sums = <Twofold*>(weight + step)
     cdef Twofold r, x, weighted, running
     cdef vec w
+    cdef double* kept = NULL if each is None else doubles(each, stop - row)
     with nogil:
         while row < stop:
             rows = min(height, stop - row)
@@ -80,6 +81,9 @@ def residual_sums(Table table not None, Table weights, bint omit, shift, coeffic
                     add_product(&r, x, exactly(splat(-coef[j])))
                 w = load(weight + i)
                 r = normalised(present(r, w))
+                if kept != NULL:
+                    store_first(kept, r.high, lanes_left(rows - i))
+                    kept += LANES
                 weighted = exactly(zero())
                 add_product(&weighted, r, exactly(w))
                 add_product(&sums[p], weighted, exactly(splat(1)))
@@ -121,16 +125,25 @@ cdef double exact_value(double level, const double* x, Py_ssize_t p, const doubl
     cdef Py_ssize_t j
     for j in range(p + 1):
         add_product(&running, exactly(splat(-x[j] if j < p else 1)),
-                    Twofold(splat(high[j]), splat(0 if low == NULL else low[j])))
+                    Twofold(splat(high[j]), splat(low[j])))
     return lane(running.high + running.low, 0)
 
 
-def residual_at(row, point):
-    """y - x @ coef - c, rounded once, for the row [x, y] and the point [coef, c]."""
-    cdef Py_ssize_t p = len(point) - 1
-    negated = -row
-    cdef const double* values = doubles(negated, p + 1)
-    return -exact_value(values[p], values, p, doubles(point, p + 1), NULL)
+def miss_at(Table table not None, shift, point):
+    """x @ coef + c - y, rounded once, for the row [x, y] at the origin and the point [coef, c].
+    Also the sum of the sizes of those terms, less the origin's, in the table's first row."""
+    cdef Py_ssize_t j, p = len(point) - 1
+    cdef const double* row = shift_in(shift, p + 1).origin
+    cdef const double* coef = doubles(point, p + 1)
+    cdef Twofold running = exactly(splat(coef[p]))
+    cdef double size = 0
+    cdef Arena arena = Arena()
+    cdef double* first = arena.take(p + 1)
+    read(table, 0, 1, 0, p + 1, shift_in(shift, p + 1), first, p + 1)
+    for j in range(p + 1):
+        add_product(&running, exactly(splat(row[j])), exactly(splat(coef[j] if j < p else -1)))
+        size += abs(first[j] * (coef[j] if j < p else 1))
+    return lane(running.high + running.low, 0), size
 
 
 @cython.final

@@ -172,10 +172,12 @@ cdef void guess_centres(Table x, Table y, Table weights, Strip* strip) noexcept 
     read_panels(x, y, weights, strip, row, rows, 0, strip.columns, width)
     for j from 0 <= j < width by LANES:
         weight = strip.panels[2] + j if strip.weighted else NULL
-        centre.origin = pilot_origin(strip.panels[0] + j, weight, rows, width)
+        centre.origin = pilot_origin(strip.panels[0] + j, strip.panels[1] + j if strip.paired
+                                     else NULL, weight, rows, width)
         store_centre(strip.x, j, centre, LANES)
         if strip.paired:
-            centre.origin = pilot_origin(strip.panels[1] + j, weight, rows, width)
+            centre.origin = pilot_origin(strip.panels[1] + j, strip.panels[0] + j, weight, rows,
+                                         width)
         store_centre(strip.y, j, centre, LANES)
     strip.x_read, strip.y_read = strip.x, strip.y
 
@@ -268,8 +270,7 @@ def summarise_series(Table x not None, Table y, Table weights, bint omit, Answer
                      Py_ssize_t first, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column,
                      Py_ssize_t columns):
     """Answer for some columns of x, or of x and y, over some rows, from position `first`."""
-    cdef bint by_rows = x.by_rows or (y is not None and y.by_rows and y.blocks.chunks.view.strides[
-        y.blocks.chunks.view.ndim - 1] != 0)
+    cdef bint by_rows = x.by_rows or (y is not None and y.by_rows)
     cdef bint along = columns == 1 or (rows > RUN and not by_rows)
     # A short contiguous series is read in one piece, beside as many others as fit.
     cdef Py_ssize_t j, step = (STRIP if by_rows else LANES if rows > RUN else

@@ -131,8 +131,8 @@ cdef inline void get_sums(const vec* stored, Sums* out, bint paired, bint weight
         out.weights.total, out.weights.pairs = stored[4 + 4 * paired], stored[5 + 4 * paired]
 
 
-cdef inline vec pilot_origin(const double* values, const double* weights, Py_ssize_t rows,
-                             Py_ssize_t width) noexcept nogil:
+cdef inline vec pilot_origin(const double* values, const double* partner, const double* weights,
+                             Py_ssize_t rows, Py_ssize_t width) noexcept nogil:
     """The mean of the usable values in a few rows: exact for a constant, 0 if there are none."""
     cdef vec x, first = zero(), count = zero(), deviations = zero()
     cdef mask usable
@@ -142,6 +142,8 @@ cdef inline vec pilot_origin(const double* values, const double* weights, Py_ssi
         usable = is_finite(x)
         if weights != NULL:
             usable &= positive(load(weights + i * width))
+        if partner != NULL:
+            usable &= is_number(load(partner + i * width))
         first = choose(usable & equal(count, zero()), x, first)
         deviations += keep(usable, x - first)
         count += keep(usable, splat(1))
@@ -176,6 +178,8 @@ cdef inline mask recentre(Centre* centre, Powers sums, vec weight, double limit)
     cdef mask rescaled = ~equal(scale, centre.scale)
     cdef mask cancelled = less(sums.second * limit, sums.first * deviation) & ~rescaled
     cdef Centre mean = mean_from(centre[0], deviation)
+    cdef mask only_rounding = less(magnitude(mean.origin), magnitude(centre.origin) * 1e-13)
+    mean.origin, mean.offset = keep(~only_rounding, mean.origin), keep(~only_rounding, mean.offset)
     # A constant must become exact zeros, so keep only the offset that a 64-bit integer can have.
     cdef vec whole = keep(less(magnitude(mean.origin), splat(2e19)),
                           (mean.offset + 6755399441055744.0) - 6755399441055744.0)

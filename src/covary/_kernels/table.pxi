@@ -15,6 +15,7 @@ cdef struct Block:
     Chunk* chunks
     Py_ssize_t chunk_count, column, columns
     bint by_rows  # whether a row's values lie closer together than a column's
+    bint repeated  # whether every column is the same one
 
 
 cdef struct Patch:
@@ -43,6 +44,7 @@ cdef class Table:
     """Columns of equal length, read where they lie.
 
     Each of `blocks` is an array, or a list of arrays that follow one another down the rows.
+    A 1-D block stands for `repeat` equal columns.
     """
     cdef Block* blocks
     cdef Chunk* chunks
@@ -50,7 +52,7 @@ cdef class Table:
     cdef readonly Py_ssize_t rows, columns
     cdef readonly bint by_rows
 
-    def __cinit__(self, list blocks, bint writable=False):
+    def __cinit__(self, list blocks, bint writable=False, Py_ssize_t repeat=1):
         cdef Py_ssize_t chunks = 0, columns_by_rows = 0
         for arrays in blocks:
             chunks += len(<list>arrays) if type(arrays) is list else 1
@@ -59,21 +61,25 @@ cdef class Table:
             raise MemoryError
         self.chunks = <Chunk*>(self.blocks + len(blocks))
         for arrays in blocks:
-            columns_by_rows += self.add(arrays if type(arrays) is list else [arrays], writable)
+            columns_by_rows += self.add(arrays if type(arrays) is list else [arrays], writable,
+                                        repeat)
         self.by_rows = 2 * columns_by_rows > self.columns
 
-    cdef Py_ssize_t add(self, list arrays, bint writable) except -1:
+    cdef Py_ssize_t add(self, list arrays, bint writable, Py_ssize_t repeat) except -1:
         """Append a block, and return how many of its columns are read by rows."""
         cdef Block* block = &self.blocks[self.block_count]
         cdef Chunk* chunk = &self.chunks[self.chunk_count]
         cdef Py_ssize_t rows = 0, columns, axis
-        block[0] = Block(chunk, len(arrays), self.columns, 0, False)
+        block[0] = Block(chunk, len(arrays), self.columns, 0, False, True)
         for array in arrays:
             PyObject_GetBuffer(array, &chunk.view, PyBUF_RECORDS if writable else PyBUF_RECORDS_RO)
             self.chunk_count += 1
             chunk.row, chunk.kind, columns = rows, kind_of(&chunk.view), 1
+            if chunk.view.ndim == 1:
+                columns = repeat
             for axis in range(1, chunk.view.ndim):
                 columns *= chunk.view.shape[axis]
+                block.repeated &= chunk.view.strides[axis] == 0
             if chunk.view.ndim == 0 or (rows and columns != block.columns):
                 raise ValueError("the chunks of a block must have the same columns")
             block.columns = columns
@@ -83,7 +89,8 @@ cdef class Table:
             raise ValueError("the blocks of a table must have the same rows")
         cdef Py_buffer* view = &block.chunks.view
         axis = view.ndim - 1
-        block.by_rows = axis > 0 and view.shape[axis] > 1 and (
+        block.repeated &= block.columns > 1
+        block.by_rows = axis > 0 and view.shape[axis] > 1 and not block.repeated and (
             rows == 1 or abs(view.strides[axis]) < abs(view.strides[0]))
         self.rows = rows
         self.columns += block.columns

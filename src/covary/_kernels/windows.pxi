@@ -253,20 +253,34 @@ ctypedef fused time:
     double
 
 
-def window_starts(const time[::1] times, time span, Py_ssize_t[::1] starts):
-    """For sorted times, find each row's first row less than `span` before it. Return the most
-    rows in any window."""
-    cdef Py_ssize_t row = 0, start = 0, longest = 1
-    cdef bint expired
+cdef inline Py_ssize_t expired(time then, time now, time span) noexcept nogil:
+    if time is double:
+        return now - then >= span
+    else:
+        return <uint64_t>now - <uint64_t>then >= <uint64_t>span
+
+
+def window_starts(const time[::1] times, time span, Py_ssize_t[::1] starts, Py_ssize_t row,
+                  Py_ssize_t stop):
+    """For some rows of sorted times, find the first row less than `span` before each. Return the
+    most rows in any of those windows."""
+    cdef Py_ssize_t middle, start = 0, high = row, longest = 1
     with nogil:
-        while row < times.shape[0]:
-            # One step of either pointer, with no branch to mispredict.
-            if time is double:
-                expired = times[row] - times[start] >= span
+        while start < high:
+            middle = (start + high) // 2
+            if expired(times[middle], times[row], span):
+                start = middle + 1
             else:
-                expired = <uint64_t>times[row] - <uint64_t>times[start] >= <uint64_t>span
+                high = middle
+        while row < stop:
+            # Most rows drop no more than three, which are counted without a branch to mispredict.
+            if start + 3 <= row:
+                start += (expired(times[start], times[row], span)
+                          + expired(times[start + 1], times[row], span)
+                          + expired(times[start + 2], times[row], span))
+            while expired(times[start], times[row], span):
+                start += 1
             starts[row] = start
-            start += expired
-            row += 1 - expired
+            row += 1
             longest = max(longest, row - start)
     return longest

@@ -9,9 +9,9 @@ import numpy as np
 from .._convert import chunks_of
 from .._factor import Factor, factor, merge
 from .._input import Data
-from .._moments import TOLERANCE
 from .._ridge_cv import all_but_each
 from .._rows import Rows
+from .._spectrum import TOLERANCE
 from ._sample import Sample
 
 

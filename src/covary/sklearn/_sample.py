@@ -11,8 +11,8 @@ from .._convert import READABLE, is_lazy
 from .._factor import Factor, factor, merge
 from .._frames import library_of
 from .._input import Data, as_data, lazy_adapter
-from .._moments import TOLERANCE
 from .._rows import Rows
+from .._spectrum import TOLERANCE
 from .._types import Values
 
 T = TypeVar("T")
