@@ -12,6 +12,6 @@ cc = meson.get_compiler('c')
 install_subdir(
   'src/covary',
   install_dir: py.get_install_dir(),
-  exclude_directories: ['__pycache__', '_kernels'],
+  exclude_directories: ['_kernels', '__pycache__', 'plot/__pycache__', 'sklearn/__pycache__'],
 )
 subdir('src/covary/_kernels')
