@@ -35,6 +35,13 @@ class Case:
         plain.__dict__["arrays"] = [array.astype(np.float64, copy=False) for array in self.arrays]
         return plain
 
+    def head(self, rows):
+        """The first rows, or as many new ones if the case is a single row."""
+        head = replace(self, rows=rows if self.rows == 1 else min(rows, self.rows))
+        if self.rows > 1:
+            head.__dict__["arrays"] = [array[:rows] for array in self.arrays]
+        return head
+
     def _random(self, stream):
         return np.random.default_rng([self.seed, stream])
 

@@ -249,3 +249,12 @@ def test_same_bits_on_any_number_of_threads(kind, rng):
         with covary.threads(count):
             results.append(subsets.fit_line(x, y).slope.tobytes())
     assert len(set(results)) == 1
+
+
+def test_an_extreme_value_spoils_no_regression(rng):
+    X, y = rng.standard_normal((90, 2)), rng.standard_normal(90)
+    X[45, 0] = 1e200
+    fits = covary.rolling(20).regress(X, y)
+    for at in (30, 45, 60, 65, 89):
+        rows = slice(at - 19, at + 1)
+        np.testing.assert_allclose(fits.coef[at], covary.regress(X[rows], y[rows]).coef, rtol=1e-9)

@@ -1,6 +1,5 @@
 """covary's estimators beside those of the same name in scikit-learn and its oneDAL extension."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -27,11 +26,14 @@ def fitting(case, estimator, method, attribute):
 
     weights = {"sample_weight": case.weights} if case.weighted else {}
     for peer, found in each_estimator(estimator):
+        if (peer, estimator) == ("scikit-learn", "PCA"):  # its default may be a random sketch
+            solver = "covariance_eigh" if case.rows > case.columns else "full"
+            yield "scikit-learn, exact", partial(fit, partial(found, case.k, svd_solver=solver))
         yield peer, partial(fit, configured(found, case))
 
 
 def applying(case, estimator, method):
-    training = replace(case, rows=500)
+    training = case.head(500)
     if estimator == "PCA":  # every contestant gets the same axes, whatever its solver
         axes = library("covary").pca(training.X, case.k, solver="svd").components
     for peer, found in each_estimator(estimator):

@@ -95,7 +95,7 @@ def center(case, scale):
     yield "covary", partial(covary.center, case.x, scale=scale, **case.options)
     yield "NumPy", with_numpy
     # It divides by n, which is the same to the benchmarks' tolerance only for many rows.
-    if scale and case.rows > 10**5 and not case.weighted and library("sklearn"):
+    if scale and not case.weighted and library("sklearn"):
         scaler = library("sklearn.preprocessing").StandardScaler
         yield "scikit-learn", lambda: scaler().fit_transform(case.X)
 

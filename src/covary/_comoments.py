@@ -10,8 +10,8 @@ from ._parallel import fold, fold_ranges, rows_per_task, thread_count
 from ._rows import Rows
 from ._types import Floats
 
-# The error of a co-moment, relative to its columns' norms, with a margin.
-COMOMENT_ERROR = 2e-15
+# The error of a co-moment, relative to its columns' norms, when repeated rows make it largest.
+COMOMENT_ERROR = 4e-15
 
 _MANY_COLUMNS = 1024
 

@@ -65,12 +65,21 @@ def _may_have_rounded(array: Any) -> bool:
     return bool(np.count_nonzero(np.abs(array) >= 2**53))
 
 
-def readable(values: Any, what: str, *, exact: bool = False) -> Any:
-    """`values` as an array: in place if the kernels can read that. With `exact`, which is for
-    arrays from this function, it has a type that others can join without rounding."""
-    if exact:
-        wide = values.dtype.kind in "iu" and np.any(np.abs(values.astype(np.float64)) >= 2**53)
-        return _split(values) if wide else values
+def is_readable(values: Any) -> bool:
+    """Whether this is a plain array that the kernels can read where it lies."""
+    return type(values) is np.ndarray and values.dtype in READABLE and values.flags.aligned
+
+
+def joinable(array: Any) -> Any:
+    """A readable array in a type that NumPy can combine with floats and round nothing."""
+    wide = array.dtype.kind in "iu" and _may_have_rounded(array.astype(np.float64))
+    return _split(array) if wide else array
+
+
+def readable(values: Any, what: str) -> Any:
+    """`values` as an array: in place if the kernels can read that."""
+    if is_readable(values):
+        return values
     if is_lazy(values[0] if isinstance(values, list | tuple) and values else values):
         raise TypeError(
             f"{what} holds a Dask collection, which would have to be read into memory here; "

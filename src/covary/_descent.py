@@ -119,7 +119,9 @@ class Surface:
     def gradient(self, scale: Floats) -> "_kernels.Gradient":
         """The kernel, on columns times `scale`."""
         root = self.factor.root
-        table = _kernels.Table([root if len(root) else np.zeros((1, self.p + 1))])
+        table = _kernels.Table(
+            [np.ascontiguousarray(root) if len(root) else np.zeros((1, self.p + 1))]
+        )
         return _kernels.Gradient(table, None, no_shift(self.p + 1) * scale)
 
     @property
@@ -193,7 +195,7 @@ class RowSurface(Surface):
 def surface_of(rows: Rows) -> Surface:
     if is_wide(rows) and (columns := Columns(rows)).ordinary:
         return RowSurface(columns)
-    return Surface(factor(rows, 1e-9))
+    return Surface(factor(rows, TOLERANCE if rows.table.columns == 2 else 1e-9))
 
 
 def _run(

@@ -15,6 +15,7 @@ from ._types import Floats
 
 SMALL = 10_000  # values, up to which the most accurate method costs no more than its call
 
+_CHEAP_COPY = 50_000  # values, up to which QR costs less than setting up a further pass
 _NEGLIGIBLE = 1e-11  # a part of a column whose own rounding cannot matter
 
 
@@ -39,6 +40,9 @@ class Factor(NamedTuple):
         shift = np.empty((3, len(origin)))
         shift[0], shift[1], shift[2] = 1, origin, self.offset[:columns]
         return shift
+
+    def without_root(self) -> "Factor":
+        return Factor(*self[:5], np.empty((0, len(self.origin))), self.rounding)
 
     def take(self, columns: list[int]) -> "Factor":
         if columns == list(range(len(self.origin))):
@@ -84,8 +88,8 @@ def factor(rows: Rows, tolerance: float, known: Comoments | None = None) -> Fact
     """
     n, q = rows.table.rows, rows.table.columns
     root: Floats | None = None
-    if known is None and q <= 2 and n > 2:
-        *totals, mean, root = _of_pair(rows)
+    if known is None and q <= 2 and n > 2 and (pair := _of_pair(rows, tolerance)):
+        totals, mean, root = pair
     elif known is None and (n <= q or n * q <= SMALL):
         rows = rows.without_gaps()
         summaries = rows.column_summaries()
@@ -93,17 +97,16 @@ def factor(rows: Rows, tolerance: float, known: Comoments | None = None) -> Fact
     else:
         known = known or comoments(rows)
         totals, mean = list(known[:3]), known.mean
-    origin, offset = mean[1:] / mean[0]
+    origin, offset = mean[1] / mean[0], mean[2] / mean[0]
     if not _kernels.all_finite(origin):
         rows.refuse_nonfinite()
         return _of_clean_columns(rows, tolerance, np.isfinite(origin), totals)
     if totals[0] == 0:
         root = np.zeros((0, q))
     elif known is not None:
-        root = _from_comoments(rows, known, tolerance) / mean[0]
+        root = _from_comoments(rows, known, tolerance)
     elif root is None:
-        root = rows.centred(mean, 1 / mean[0])
-        root = _lapack.triangle(root) if len(root) >= q else root
+        root = _by_reflections(rows, mean)
     if rows.unit != 1:
         with np.errstate(over="ignore"):
             root *= math.sqrt(rows.unit)
@@ -115,23 +118,31 @@ def factor(rows: Rows, tolerance: float, known: Comoments | None = None) -> Fact
     return Factor(int(totals[0]), weight, divisor, origin, offset, root, rows.rounding())
 
 
+def _by_reflections(rows: Rows, mean: Floats) -> Floats:
+    """Householder QR of a centred copy, or the copy itself if that is no larger."""
+    root = rows.centred(mean, 1 / mean[0])
+    return _lapack.triangle(root) if len(root) >= root.shape[1] else root
+
+
 def _columns(rows: Rows) -> Data:
     blocks = rows.X.blocks + (rows.y.blocks if rows.y else [])
     return Data("X", blocks, (rows.table.rows, rows.table.columns))
 
 
-def _of_pair(rows: Rows) -> tuple[float, float, float, Floats, Floats]:
-    """A pair's summary is its factor already, and comes faster than a tile of mostly padding."""
+def _of_pair(rows: Rows, tolerance: float) -> tuple[list[float], Floats, Floats] | None:
+    """The totals, means and root of one or two columns, from the faster kernel for series."""
     if rows.table.columns == 1:
-        s = summarise(rows.table, None, rows.weight_table, rows.omit, "summary")
-        return s[0, 0], s[1, 0], s[2, 0], s[X_MEAN], np.sqrt(s[XX : XX + 1]) / s[X_MEAN][0]
+        one = rows.column_summaries()
+        return one[:3, 0].tolist(), one[X_MEAN], np.sqrt(one[XX : XX + 1]) / one[X_MEAN][0]
     x, y = (rows.X, rows.y) if rows.y else (rows.X.take([0]), rows.X.take([1]))
-    s = summarise(x.table(), y.table(), rows.weight_table, rows.omit, "summary")
-    values = s.ravel().tolist()
-    mean = np.array([*zip(values[X_MEAN], values[Y_MEAN])])
-    x_norm = math.sqrt(values[XX])
-    root = np.array([[x_norm, values[SLOPE] * x_norm], [0, math.sqrt(values[RESIDUAL])]])
-    return values[0], values[1], values[2], mean, root / mean[0]
+    s = summarise(x.table(), y.table(), rows.weight_table, rows.omit, "summary")[:, 0].tolist()
+    x_norm, y_scale = math.sqrt(s[XX]), s[Y_MEAN][0]
+    along, across = s[SLOPE] * x_norm, math.sqrt(s[RESIDUAL])
+    # That kernel keeps a residual sum to 1e-7 at worst, and better the larger it is.
+    if tolerance < 1e-7 and across * math.sqrt(tolerance) < 2e-7 * abs(along):
+        return None
+    root = np.array([[x_norm / s[X_MEAN][0], along / y_scale], [0, across / y_scale]])
+    return s[:3], np.array([*zip(s[X_MEAN], s[Y_MEAN])]), root
 
 
 def _of_clean_columns(rows: Rows, tolerance: float, clean: Any, totals: list[float]) -> Factor:
@@ -155,8 +166,10 @@ def _from_comoments(rows: Rows, known: Comoments, tolerance: float) -> Floats:
     root = _lapack.cholesky(gram)
     inverse = None if root is None else _lapack.invert_triangle(root)
     if root is None or inverse is None or _errors(inverse)[-1] > tolerance:
+        if rows.table.rows * len(gram) <= _CHEAP_COPY:
+            return _by_reflections(rows.without_gaps(), known.mean)
         root = _by_further_passes(rows, known.mean, gram, units, tolerance)
-    return root * sizes
+    return root * (sizes / known.mean[0])
 
 
 def _errors(inverse: Floats) -> Floats:

@@ -13,16 +13,21 @@ from typing import Any
 
 import numpy as np
 
-from ._convert import READABLE, Block, chunks_of, readable, refusal, with_gaps
+from ._convert import Block, chunks_of, is_readable, joinable, readable, refusal, with_gaps
 
 # Blocks, shape, column names and row labels.
 Frame = tuple[list[Block], tuple[int, ...], Any, Any]
 
-_FEW_ROWS = 256  # up to which copying a polars column costs less than asking where it is
+_FEW_ROWS = 2048  # up to which copying a polars column costs less than asking where it is
 
 
 def library_of(values: Any) -> str | None:
-    for kind in type(values).__mro__:
+    return _library_of_class(values.__class__)
+
+
+@cache
+def _library_of_class(held: type) -> str | None:
+    for kind in held.__mro__:
         if (name := kind.__module__.partition(".")[0]) in _READERS:
             return name
     return None
@@ -49,16 +54,18 @@ def _spread(name: Any, block: Block) -> list[Any]:
 
 
 def _table(blocks: list[Block], names: Iterable[Any], rows: int) -> Frame:
-    spread = [each for name, block in zip(names, blocks) for each in _spread(name, block)]
+    spread = list(names)
+    if not all(type(block) is np.ndarray and block.ndim == 1 for block in blocks):
+        spread = [each for name, block in zip(spread, blocks) for each in _spread(name, block)]
     return blocks, (rows, len(spread)), spread, None
 
 
-def _chunked(arrays: list[Any], what: str) -> Block:
+def _chunked(arrays: list[Any]) -> Block:
     arrays = [array for array in arrays if len(array)] or arrays[:1]
     if len(arrays) == 1:
         return arrays[0]
     if len({array.dtype for array in arrays}) > 1:  # integers, of which only some have nulls
-        return [readable(array, what, exact=True) for array in arrays]
+        return [joinable(array) for array in arrays]
     return arrays
 
 
@@ -86,13 +93,13 @@ def _read_pandas(pandas: Any, values: Any, argument: str) -> Frame | None:
     names, stores = values.columns, values._mgr.blocks
     if len(stores) == 1 and stores[0].mgr_locs.indexer == slice(0, len(names), 1):
         held = stores[0].values
-        if type(held) is np.ndarray and held.dtype in READABLE:
-            return [readable(held.T, argument)], values.shape, names, values.index
+        if is_readable(held):
+            return [held.T], values.shape, names, values.index
     labels = names.tolist()
     columns: list[Block] = [None] * len(labels)
     for store in stores:
         held = store.values
-        plain = type(held) is np.ndarray and held.dtype in READABLE and held.flags.aligned
+        plain = is_readable(held)
         for j, column in zip(store.mgr_locs, held if held.ndim == 2 else [held]):
             columns[j] = (
                 column if plain else _pandas_column(pandas, column, _named(argument, labels[j]))
@@ -138,11 +145,12 @@ def _read_polars(polars: Any, values: Any, argument: str) -> Frame | None:
     if not isinstance(values, polars.DataFrame):
         return None
     names = values.columns
-    if values.height <= _FEW_ROWS and set(map(type, values.dtypes)) in (
-        {polars.Float64},
-        {polars.Float32},
-    ):
-        return [values.to_numpy()], values.shape, names, None
+    if values.height <= min(_FEW_ROWS, 2**21 // (len(names) + 1)):
+        kind, *others = set(map(type, values.dtypes)) or [None]
+        if not others and kind in _plain_polars_types(polars):
+            array = values.to_numpy()
+            if array.dtype.kind in "iub" or kind in (polars.Float64, polars.Float32):
+                return [array], array.shape, names, None  # else nulls have changed its type
     blocks = [
         _polars_column(polars, column, _named(argument, name))
         for name, column in zip(names, values.get_columns())
@@ -161,14 +169,14 @@ def _polars_column(polars: Any, column: Any, what: str) -> Block:
     dtype = column.dtype
     if type(dtype) in _plain_polars_types(polars):
         if column.n_chunks() > 1:
-            return _chunked([_polars_chunk(chunk) for chunk in column.get_chunks()], what)
+            return _chunked([_polars_chunk(chunk) for chunk in column.get_chunks()])
         return _polars_chunk(column)
     if isinstance(dtype, polars.List):
         lengths = column.list.len()
         width = _list_width(lengths.min(), lengths.max(), what)
         return _polars_column(polars, column.list.to_array(width), what)
     if isinstance(dtype, polars.Array):
-        return _chunked([_polars_lists(polars, chunk, what) for chunk in column.get_chunks()], what)
+        return _chunked([_polars_lists(polars, chunk, what) for chunk in column.get_chunks()])
     if dtype.is_integer():  # of 128 bits
         narrow = column.cast(polars.Int64, strict=False)
         if narrow.null_count() == column.null_count():
@@ -216,13 +224,13 @@ def _arrow_column(arrow: Any, column: Any, what: str) -> Block:
     if isinstance(column.type, arrow.ListType | arrow.LargeListType):
         column = _fixed_size(arrow, column, what)  # one width for all the chunks
     chunks = column.chunks or [arrow.array([], column.type)]
-    return _chunked([_arrow_chunk(arrow, chunk, what) for chunk in chunks], what)
+    return _chunked([_arrow_chunk(arrow, chunk, what) for chunk in chunks])
 
 
 def _arrow_chunk(arrow: Any, chunk: Any, what: str) -> Any:
     if isinstance(chunk, arrow.NumericArray) and not chunk.null_count:
         array = chunk.to_numpy(zero_copy_only=False)
-        if array.dtype in READABLE and array.flags.aligned:
+        if is_readable(array):
             return array
     kind, types = chunk.type, arrow.types
     if types.is_floating(kind):

@@ -53,4 +53,6 @@ def refuse_nonfinite(data: Data, weights: Any, *, nan: bool, infinity: bool) -> 
 
 
 def complete_rows(table: "_kernels.Table") -> Any:
-    return np.concatenate([~np.isnan(block).any(axis=1) for _, block in row_blocks(table)])
+    complete = np.empty(table.rows, bool)
+    _kernels.mark_complete(table, complete.view(np.uint8))
+    return complete

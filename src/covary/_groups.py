@@ -1,5 +1,6 @@
 """One answer per key."""
 
+import bisect
 import itertools
 from functools import cached_property, partial
 from typing import Any
@@ -44,7 +45,9 @@ class Groups(Subsets):
         self.keys: Any = read.levels[0]
         if len(read.levels) > 1:
             names = [f"key{j}" if name is None else str(name) for j, name in enumerate(read.names)]
-            self.keys = np.rec.fromarrays(read.levels, names=names)
+            self.keys = np.rec.fromarrays(
+                read.levels, [(n, v.dtype) for n, v in zip(names, read.levels)]
+            )
         self.keys.setflags(write=False)
 
     def __repr__(self) -> str:
@@ -64,7 +67,7 @@ class Groups(Subsets):
 
     def _sort(self, groups: Any) -> tuple[Any, Any]:
         """The rows of some groups, one group after another, and the bounds between them."""
-        bounds = np.append(0, np.cumsum(self._sizes[groups]))
+        bounds = np.concatenate([[0], self._sizes[groups].cumsum()])
         cursors = np.full(self._count, -1, np.intp)
         cursors[groups] = bounds[:-1]
         order = np.empty(bounds[-1], np.intp)
@@ -102,8 +105,7 @@ class Groups(Subsets):
                 groups,
                 max(2**15 // len(parts), 256),
             )
-            if doubtful.any():
-                redo = np.flatnonzero(doubtful)
+            if len(redo := doubtful.nonzero()[0]):
                 arrays = [data.column(column) for data in series.inputs]
                 roles = (0, None if series.y is None else 1, None if series.weights is None else -1)
                 inputs = [None if role is None else [arrays[role]] for role in roles]
@@ -123,11 +125,11 @@ class Groups(Subsets):
         weights = None if rows.weights is None else [rows.weights]
         order, bounds = self._sorted
         large = self._sizes >= _LARGE_GROUP
-        small = np.flatnonzero(~large)
-        runs = self._sort(small) if large.any() else (order, bounds)
+        small = (~large).nonzero()[0]
+        runs = self._sort(small) if len(small) < len(large) else (order, bounds)
         _walk([X + y, None, weights], *runs, small, rows.omit, answer, model)
         fields = answer.values
-        for group in np.flatnonzero(large | (fields[1] < 0)).tolist():
+        for group in (large | (fields[1] < 0)).nonzero()[0].tolist():
             taken = order[bounds[group] : bounds[group + 1]]
             own = Rows(
                 Data("X", _take(X, taken), (len(taken), rows.X.columns)),
@@ -157,7 +159,7 @@ def _walk(
         return
     step = min(rows_per_task(len(order), 32 * (len(model.scale) if model else 2)), 2**16)
     # Cut between whole vectors of groups, so that the lanes stay full.
-    cuts = np.unique(np.searchsorted(bounds, np.arange(0, len(order), step)) // 8 * 8).tolist()
+    cuts = sorted({bisect.bisect_left(bounds, row) // 8 * 8 for row in range(0, len(order), step)})
     spans = list(itertools.pairwise([*cuts, len(positions)]))
 
     def task(number: int) -> None:

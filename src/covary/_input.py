@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from . import _frames, _kernels
-from ._convert import READABLE, Block, chunks_of, is_lazy, readable
+from ._convert import Block, chunks_of, is_lazy, is_readable, joinable, readable
 from ._types import Floats, Values
 
 NUMBERS = (int, float, np.integer, np.floating)
@@ -48,7 +48,9 @@ class Data:
         return [chunk for block in self.blocks for chunk in chunks_of(block)]
 
     def labels(self) -> list[Any] | None:
-        return None if self.names is None else list(self.names)
+        if self.names is None or type(self.names) is list:
+            return self.names
+        return self.names.tolist()
 
     def column_name(self, column: int) -> str:
         return repr(column if self.names is None else list(self.names)[column])
@@ -86,7 +88,7 @@ class Data:
         if len(blocks) == 1:
             return blocks[0].reshape(self.shape)
         if len({block.dtype for block in blocks}) > 1:
-            blocks = [readable(block, self.argument, exact=True) for block in blocks]
+            blocks = [joinable(block) for block in blocks]
         return np.column_stack(blocks)
 
     def take(self, columns: Sequence[int]) -> "Data":
@@ -102,10 +104,10 @@ class Data:
 
 
 def as_data(values: Values, argument: str) -> Data:
-    if type(values) is np.ndarray and values.dtype in READABLE and values.flags.aligned:
-        return Data(argument, [values], values.shape)
     if type(values) is Data:
         return values
+    if is_readable(values):
+        return Data(argument, [values], values.shape)
     if values is None:
         raise TypeError(f"{argument} must hold real numbers, not None")
     if frame := _frames.read(values, argument):
@@ -164,12 +166,12 @@ def check_same_rows(first: Data, second: Data) -> None:
 def as_weights(values: Values) -> tuple[Data, float]:
     """Checked weights, in units that keep their products in range, and that unit."""
     data = as_data(values, "weights")
-    array = data.array()
-    if array.dtype.kind == "c":
-        array = array.real
+    array = data.array().real
     unit = 1.0
     if array.size:
-        least, most = float(array.min()), float(array.max())
+        least, most = _kernels.extremes(
+            _kernels.Table([array if array.ndim == 1 else array.ravel()])
+        )
         if not (least >= 0 and most < math.inf):
             at = np.unravel_index(np.argmin((array >= 0) & (array < math.inf)), array.shape)
             raise ValueError(

@@ -7,7 +7,7 @@ import numpy as np
 
 from . import _frames, _kernels
 from ._convert import is_lazy
-from ._parallel import TASK_VALUES, fold_ranges
+from ._parallel import fold_ranges, rows_per_task
 from ._types import Values
 
 
@@ -110,42 +110,43 @@ def _encode_array(keys: Any, missing: Any = None) -> tuple[Any, Any]:
         raise TypeError(f"keys must be numbers, text or dates, not {keys.dtype}")
     keys = np.ascontiguousarray(keys, keys.dtype.newbyteorder("="))
     if kind in "bimM" or (kind == "u" and keys.itemsize < 8):
-        wide = kind == "u" or keys.itemsize == 8
-        numbers = keys.view(np.int64) if kind in "mM" else np.asarray(keys, "i8" if wide else "i4")
-        lowest, highest = _extremes(numbers)
-        if highest - lowest < max(2 * len(keys), 1024) and highest - lowest < 2**31 - 1:
-            codes, found = _encode_dense(numbers, lowest, highest)
-            return codes, found.astype(keys.dtype)
+        numbers = keys.view(np.int64) if kind in "mM" else keys
+        lowest, highest = _over_keys(
+            numbers, lambda part, _: _kernels.key_range(part), lambda a, b: (min(a + b), max(a + b))
+        )
+        if highest - lowest < min(max(2 * len(keys), 1024), 2**31 - 1):
+            codes, found = _encode_dense(numbers, lowest, highest - lowest + 1)
+            return codes, found.astype(keys.dtype, copy=False)
     return _encode_by_hash(keys)
 
 
-def _extremes(numbers: Any) -> tuple[int, int]:
+def _over_keys(numbers: Any, task: Any, combine: Any = lambda *_: None, least: int = 0) -> Any:
+    """Fold task(some keys as int64, their rows) over ranges of at least `least` rows."""
     return fold_ranges(
-        lambda start, stop: (int(numbers[start:stop].min()), int(numbers[start:stop].max())),
+        lambda start, stop: task(
+            numbers[start:stop].astype(np.int64, copy=False), slice(start, stop)
+        ),
         len(numbers),
-        TASK_VALUES // 4,
-        lambda a, b: (min(a[0], b[0]), max(a[1], b[1])),
+        max(rows_per_task(len(numbers), 2), least),
+        combine,
     )
 
 
-def _encode_dense(numbers: Any, lowest: int, highest: int) -> tuple[Any, Any]:
-    present = np.zeros(highest - lowest + 1, np.int32)
-    fold_ranges(
-        lambda start, stop: _kernels.mark_present(numbers[start:stop], lowest, present),
-        len(numbers),
-        TASK_VALUES,
-    )
-    ranks = np.cumsum(present, dtype=np.int32) - 1
-    return _look_up(numbers, lowest, ranks), np.flatnonzero(present) + lowest
+def _encode_dense(numbers: Any, lowest: int, size: int) -> tuple[Any, Any]:
+    def mark(part: Any, _: slice) -> Any:
+        present = np.zeros(size, np.uint8)  # each task's own, or threads would fight over it
+        _kernels.mark_present(part, lowest, present)
+        return present
+
+    found = _over_keys(numbers, mark, np.bitwise_or, size).view(bool).nonzero()[0]
+    ranks = np.empty(size, np.int32)
+    ranks[found] = np.arange(len(found))
+    return _look_up(numbers, lowest, ranks), found + lowest
 
 
 def _look_up(numbers: Any, lowest: int, table: Any) -> Any:
     codes = np.empty(len(numbers), np.int32)
-    fold_ranges(
-        lambda start, stop: _kernels.look_up(numbers[start:stop], lowest, table, codes[start:stop]),
-        len(numbers),
-        TASK_VALUES,
-    )
+    _over_keys(numbers, lambda part, rows: _kernels.look_up(part, lowest, table, codes[rows]))
     return codes
 
 

@@ -53,14 +53,14 @@ def _serial(function: Callable[P, T]) -> Callable[P, T]:
 
     @wraps(function)
     def locked(*args: P.args, **kwargs: P.kwargs) -> T:
-        size = max(getattr(args[0], "size", 0), getattr(args[-1], "size", 0))
+        size = args[0].size + getattr(args[-1], "size", 0)  # type: ignore[attr-defined]
         with _lock:
-            if size < 1024:
+            if size < 4096:
                 return function(*args, **kwargs)
             get_threads, set_threads = _thread_controls()
             before = get_threads()
             try:
-                set_threads(min(before, thread_count()) if size > 2**18 else 1)
+                set_threads(min(before, thread_count()) if size > 2**19 else 1)
                 return function(*args, **kwargs)
             finally:
                 set_threads(before)
@@ -127,7 +127,7 @@ def pivoted_cholesky(matrix: Floats) -> tuple[Floats, Any]:
     """The upper factor of a semidefinite matrix, with the order of its columns."""
     root, order, rank, _ = _linalg().lapack.dpstrf(matrix, tol=0.0)
     root[rank:] = 0
-    return np.triu(root), order - 1
+    return _upper_part(root), order - 1
 
 
 @_serial
@@ -153,16 +153,25 @@ def solve_triangle(upper: Floats, right: Floats, transposed: bool = False) -> Fl
 
 
 @cache
-def _upper_mask(size: int) -> Floats:
-    return np.tri(size).T
+def _upper_mask() -> Any:
+    return np.tri(128, dtype=bool).T
+
+
+def _upper_part(matrix: Floats) -> Floats:
+    """`np.triu`, whose mask costs more than a small factorisation."""
+    rows, columns = matrix.shape
+    return (
+        np.where(_upper_mask()[:rows, :columns], matrix, 0.0) if columns <= 128 else np.triu(matrix)
+    )
 
 
 @_serial
 def triangle(rows: Floats) -> Floats:
     """R of the QR factorisation of at least as many rows as columns, which it may overwrite."""
     size = rows.shape[1]
-    packed = _linalg().lapack.dgeqrf(rows, 32 * size, True)[0][:size]
-    return packed * _upper_mask(size) if size <= 64 else np.triu(packed)
+    if size > 24:  # the recursive form does nearly all its work in matrix products
+        return _upper_part(_linalg().lapack.dgeqrt(min(size, 32), rows, True)[0][:size])
+    return _upper_part(_linalg().lapack.dgeqrf(rows, 32 * size, True)[0][:size])
 
 
 @_serial
@@ -172,8 +181,16 @@ def extend_triangle(upper: Floats, rows: Floats, triangular_rows: int = 0) -> Fl
 
 
 @_serial
-def qr(matrix: Floats, *, pivoting: bool = False) -> Any:
-    return _linalg().qr(matrix, mode="economic", pivoting=pivoting, check_finite=False)
+def qr(matrix: Floats, *, pivoting: bool = False) -> tuple[Floats, Floats, Any]:
+    """Thin Q and R, and the order of the columns."""
+    lapack, size, workspace = _linalg().lapack, min(matrix.shape), 64 * matrix.shape[1] + 64
+    if pivoting:
+        packed, order, scales, _, _ = lapack.dgeqp3(matrix, workspace)
+    else:
+        packed, scales, _, _ = lapack.dgeqrf(matrix, workspace)
+        order = np.arange(1, matrix.shape[1] + 1)
+    upper = _upper_part(packed[:size])
+    return lapack.dorgqr(packed[:, :size], scales, workspace, True)[0], upper, order - 1
 
 
 @_serial

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ._convert import readable
+from ._convert import joinable
 from ._inference import two_sided_pvalues
 from ._input import as_data, check_choice, lazy_adapter
 from ._series import Series
@@ -72,7 +72,7 @@ class Line(Result):
         near, value = self._fields[7:]
         if lazy_adapter(x):
             return (x.astype(np.float64) - near) * self.slope + value
-        exact = readable(as_data(x, "x").array(), "x", exact=True)
+        exact = joinable(as_data(x, "x").array())
         values = np.subtract(exact.real, near, dtype=np.float64)
         if exact.dtype.kind == "c":
             values += exact.imag

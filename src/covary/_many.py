@@ -137,13 +137,17 @@ class Regressions(Tests, Result):
     intercept = property(lambda self: self._fields[3])
     intercept_stderr = property(lambda self: self._fields[4])
     residual_std = property(lambda self: self._fields[5])
-    coef = property(lambda self: np.moveaxis(np.split(self._fields[7:], 2)[0], 0, -1))
-    stderr = property(lambda self: np.moveaxis(np.split(self._fields[7:], 2)[1], 0, -1))
+    coef = property(lambda self: self._per_predictor(0))
+    stderr = property(lambda self: self._per_predictor(1))
     r2 = property(lambda self: self._fit[0])
     adj_r2 = property(lambda self: self._fit[1])
     fvalue = property(lambda self: self._fit[2])
     _parameters = property(lambda self: self._fields[2])
     _degrees = property(lambda self: self._fields[0] - self._parameters - self._fits_intercept)
+
+    def _per_predictor(self, which: int) -> Floats:
+        p = (len(self._fields) - 7) // 2
+        return self._fields[7 + which * p :][:p].transpose(*range(1, self._fields.ndim), 0)
 
     @property
     def _fit(self) -> tuple[Floats, Floats, Floats]:

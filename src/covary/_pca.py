@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from . import _kernels
 from ._factor import Factor
 from ._gaps import no_shift
 from ._input import as_predictors, check_choice, lazy_adapter
@@ -76,8 +77,8 @@ class PrincipalComponents(Result):
 
     @property
     def explained_variance(self) -> Floats:
-        with np.errstate(over="ignore"):
-            return self._deviations**2
+        # Python's floats overflow to infinity without a warning.
+        return np.array([deviation * deviation for deviation in self._deviations.tolist()])
 
     @property
     def explained_variance_ratio(self) -> Floats:
@@ -185,18 +186,14 @@ def components_from(
 ) -> PrincipalComponents:
     summary, sizes = require_rows(spectrum.factor), spectrum.sizes
     count = choose_count(choice, spectrum.values, min(summary.n, len(sizes)))
-    axes = spectrum.axes[:count]
-    # Of entries that tie to within rounding, the first decides the sign.
-    entries = np.abs(axes)
-    tie = 1 - (1e-6 if summary.rounding.max() > 1e-9 else 1e-9)
-    leading = (entries >= tie * entries.max(axis=1, keepdims=True)).argmax(axis=1)
-    components = np.multiply(axes, np.sign(axes[np.arange(count), leading])[:, None], order="C")
+    tie = 1 - (1e-6 if max(summary.rounding.tolist()) > 1e-9 else 1e-9)
+    components = _kernels.orient(spectrum.axes[:count], tie)
     return PrincipalComponents(
         components,
         spectrum.values[:count].copy(),
         1 / column_factors(summary, sizes, scale),
         count,
-        summary._replace(root=np.empty((0, len(sizes)))),
+        summary.without_root(),
         sizes,
         spectrum.null,
         bool(whiten),

@@ -1,6 +1,7 @@
 """Iterative refinement of a regression, against residuals taken in twice the precision."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -17,14 +18,11 @@ from ._types import Floats
 def exact_residual_sums(rows: Rows, shift: Floats, coefficients: Floats, target: int) -> Floats:
     """`residual_sums` over all the rows, rounded once."""
     table = rows.table
-
-    def part(start: int, stop: int) -> Floats:
-        return _kernels.residual_sums(
-            table, rows.weight_table, rows.omit, shift, coefficients, target, start, stop
-        )
-
+    part = partial(
+        _kernels.residual_sums, table, rows.weight_table, rows.omit, shift, coefficients, target
+    )
     step = rows_per_task(table.rows, 4 * table.columns)
-    parts = fold_ranges(part, table.rows, step, lambda a, b: np.vstack([a, b]))
+    parts = fold_ranges(part, table.rows, step, lambda *both: np.vstack(both))
     return parts[0] if len(parts) == 2 else np.array([math.fsum(column) for column in parts.T])
 
 
@@ -49,7 +47,7 @@ def refine(rows: Rows, solution: Solution) -> None:
         solution.sizes,
         factor.origin,
         factor.offset,
-        np.ascontiguousarray(solution.whitener),
+        solution.whitener,
         factor.weight,
         solution.alpha,
         solution.fits_intercept,

@@ -204,9 +204,8 @@ class Regression(Tests, Result):
 def regression_from(
     solution: Solution, one_target: bool, names: list[Any] | None, target_names: list[Any] | None
 ) -> Regression:
-    coef, intercept = solution.coef.T, solution.intercept
-    if one_target:
-        coef, intercept = coef[0], intercept.item()
+    coef = solution.coef[:, 0] if one_target else solution.coef.T
+    intercept = solution.intercept.item() if one_target else solution.intercept
     return Regression(coef, intercept, solution.factor.n, Inference(solution), names, target_names)
 
 

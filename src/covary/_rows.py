@@ -93,4 +93,5 @@ class Rows:
         # Householder QR is stable under uneven weights only if the heavy rows come first.
         weights = self.weights.astype(np.float64)
         kept = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
-        return copy[kept] * np.sqrt(weights[kept, None])
+        copy = copy[kept]
+        return np.multiply(copy, np.sqrt(weights[kept, None]), out=copy)

@@ -45,10 +45,8 @@ class Series:
     def _line_up(self, axis: int | None) -> tuple[int, ...]:
         inputs = self.inputs
         first = inputs[0]
-        if axis == 0 and len(first.shape) == 1 and all(d.shape == first.shape for d in inputs):
-            for pair in itertools.combinations(inputs, 2):
-                check_aligned(*pair)
-            return first.shape
+        if axis == 0 and (shape := self._shape_as_given()):
+            return shape
         ndim = max(len(data.shape) for data in inputs if data.argument != "weights")
         for data in inputs:
             if not data.shape or len(data.shape) > ndim:
@@ -91,6 +89,19 @@ class Series:
                 flip = (0, *range(ndim - 1, 0, -1))
                 for data in full:
                     inputs[inputs.index(data)] = _with_array(data, data.array().transpose(flip))
+        return shape
+
+    def _shape_as_given(self) -> tuple[int, ...] | None:
+        """The common shape, if the inputs are unlabelled columns and matrices that fit already."""
+        shape = self.inputs[0].shape
+        for data in self.inputs:
+            if data.index is not None or not 0 < len(data.shape) < 3:
+                return None
+            if data.shape == shape or data.shape == shape[:1]:
+                continue
+            if shape != data.shape[:1] or data.argument == "weights":
+                return None
+            shape = data.shape
         return shape
 
     def _check_labels(self) -> list[Data]:

@@ -69,10 +69,11 @@ class Solution:
             self.coef += spoiled
             self.residual_norm += spoiled
         # The fitted values at `shift`.
-        self.level = self.intercept = np.zeros(len(origin) - p)
         if self.fits_intercept:
             self.level = origin[p:]
             self.intercept = self.level - matmul(origin[:p], self.coef)
+        else:
+            self.level = self.intercept = np.zeros(len(origin) - p)
 
     @property
     def rank(self) -> int:
@@ -89,7 +90,7 @@ class Solution:
 
 
 def _units(sizes: Floats) -> Floats:
-    return sizes + (sizes == 0)
+    return np.where(sizes, sizes, 1.0)
 
 
 def _noise(factor: Factor, sizes: Floats, centred: bool) -> Floats:
@@ -97,8 +98,11 @@ def _noise(factor: Factor, sizes: Floats, centred: bool) -> Floats:
     p = len(sizes)
     if not centred:
         return factor.rounding[:p]
-    stored = np.hypot(sizes, factor.origin[:p] * math.sqrt(factor.weight))
-    return factor.rounding[:p] * stored / np.where(sizes, sizes, np.inf)
+    root_weight = math.sqrt(factor.weight)
+    columns = zip(sizes.tolist(), factor.origin.tolist(), factor.rounding.tolist())
+    return np.array(
+        [size and eps * math.hypot(1, mean * root_weight / size) for size, mean, eps in columns]
+    )
 
 
 def solve(factor: Factor, p: int, intercept: bool, alpha: float) -> Solution:
@@ -118,7 +122,10 @@ def solve(factor: Factor, p: int, intercept: bool, alpha: float) -> Solution:
         estimate = _ridge(root, sizes[:p], alpha, factor.weight)
     if alpha:
         estimate = estimate._replace(rank=partial(_rank, factor, root, sizes[:p], intercept))
-    residual_norm = norms(root[:, p:] - matmul(root[:, :p], estimate.coef))
+    if estimate.rank == p:
+        residual_norm = norms(root[p:, p:])
+    else:
+        residual_norm = norms(root[:, p:] - matmul(root[:, :p], estimate.coef))
     return Solution(factor, intercept, alpha, root, sizes, residual_norm, *estimate)
 
 
@@ -164,9 +171,7 @@ def _least_squares(root: Floats, sizes: Floats, noise: Floats, weight: float) ->
     # The inverse's norm bounds the smallest singular value, which spares most fits the SVD.
     if inverse is not None and length(inverse) * (NULL * math.sqrt(p) + length(noise)) < 1:
         # Substitution leaves a small residual; multiplying by the inverse would not.
-        return Estimate(
-            solve_triangle(design, targets) / units[:, None], inverse / units[:, None], p
-        )
+        return Estimate(solve_triangle(root[:p, :p], targets), inverse / units[:, None], p)
     return _minimum_norm(design, targets, units, noise, sizes / math.sqrt(weight))
 
 
@@ -174,6 +179,25 @@ def _independent_directions(design: Floats, noise: Floats) -> Floats:
     """The right singular vectors of unit-norm columns, without those that are only rounding."""
     _, values, right = _lapack.svd(design)
     return right[values > np.maximum(NULL * values[0], matmul(np.abs(right), noise))]
+
+
+def _basic_columns(design: Floats, noise: Floats) -> tuple[Floats, Floats, Any, Any]:
+    """Q and R of as many columns as the rank, which columns those are, and the others."""
+    orthogonal, triangle, order = _lapack.qr(design, pivoting=True)
+    limit = NULL * math.sqrt(len(noise)) + length(noise)
+    rank = int(np.count_nonzero(np.abs(triangle.diagonal()) > limit))
+    leading, (basic, free) = triangle[:rank, :rank], (order[:rank], order[rank:])
+    if rank and (inverse := _lapack.invert_triangle(leading)) is not None:
+        # Pivoting settles the rank unless a singular value lies near the line.
+        recipe = np.abs(matmul(inverse, triangle[:rank, rank:]))
+        rounding = np.maximum(NULL, noise[free] + matmul(noise[basic], recipe))
+        if length(inverse) * limit < 1 and length(triangle[rank:, rank:] / rounding) < 0.9:
+            return orthogonal[:, :rank], leading, basic, free
+    directions = _independent_directions(design, noise)
+    if not len(directions):
+        return orthogonal, triangle, order[:0], order
+    basic, free = np.split(_lapack.qr(directions, pivoting=True)[2], [len(directions)])
+    return *_lapack.qr(design[:, basic])[:2], basic, free
 
 
 def _minimum_norm(
@@ -185,13 +209,11 @@ def _minimum_norm(
     depend on it. Finding those dependencies in standardised units, and clearing them of
     rounding, keeps a column of tiny units from being drawn into one that it has no part in.
     """
-    directions = _independent_directions(design, noise)
-    rank, p = directions.shape
+    orthogonal, triangle, basic, free = _basic_columns(design, noise)
+    rank, p = len(basic), len(units)
     if not rank:
-        none = Dependence(np.arange(0), np.arange(p), np.zeros((0, p)), noise, spread)
+        none = Dependence(basic, free, np.zeros((0, p)), noise[free], spread[free])
         return Estimate(np.zeros((p, targets.shape[1])), np.zeros((p, 0)), 0, none)
-    basic, free = np.split(_lapack.qr(directions, pivoting=True)[2], [rank])
-    orthogonal, triangle = _lapack.qr(design[:, basic])
     solved = solve_triangle(triangle, np.hstack([np.eye(rank), matmul(orthogonal.T, targets)]))
     recipe = solve_triangle(triangle, matmul(orthogonal.T, design[:, free]))
     # Rounding reaches a basic column's entries in proportion to how weakly it is determined.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from . import _kernels, _krylov, _lapack
-from ._comoments import Comoments, check_memory, comoments
+from ._comoments import COMOMENT_ERROR, Comoments, check_memory, comoments
 from ._factor import SMALL, Factor, factor
 from ._lapack import matmul, norms
 from ._rows import Rows
@@ -17,7 +17,7 @@ from ._wide import Columns
 TOLERANCE = 1e-9  # of a variance, so half of what a standard deviation is allowed
 
 # An eigenvalue of a Gram matrix keeps the promised digits down to this fraction of the largest.
-_RESOLVED = 1e-6
+_RESOLVED = COMOMENT_ERROR / (2 * TOLERANCE)
 _RESOLVED_IN_FLOAT32 = 1e-4
 
 Choice = int | float | str | None
@@ -120,14 +120,17 @@ def by_fastest_route(rows: Rows, choice: Choice, scale: bool) -> Spectrum:
 def _scaled_comoments(
     rows: Rows, known: Comoments, scale: bool
 ) -> tuple[Factor, Floats, Floats] | None:
-    if known.n < 2 or rows.unit != 1 or np.any(known.mean[0] != 1):
+    if known.n < 2 or rows.unit != 1 or set(known.mean[0].tolist()) != {1}:
         return None
     sizes = np.sqrt(np.maximum(known.matrix.diagonal(), 0))
     if not _kernels.all_finite(sizes):
         return None
-    summary = Factor(*known[:3], *known.mean[1:], np.zeros((0, len(sizes))), rows.rounding())
-    factors = column_factors(summary, sizes, scale)
-    return summary, sizes, known.matrix * factors * factors[:, None] if scale else known.matrix
+    n, weight, divisor, mean, matrix = known
+    summary = Factor(n, weight, divisor, mean[1], mean[2], matrix[:0], rows.rounding())
+    if scale:
+        factors = column_factors(summary, sizes, scale)
+        matrix = matrix * factors * factors[:, None]
+    return summary, sizes, matrix
 
 
 def _by_eigenpairs(
@@ -136,9 +139,6 @@ def _by_eigenpairs(
     if not (prepared := _scaled_comoments(rows, known, scale)):
         return None
     summary, sizes, matrix = prepared
-    deviations = sizes[sizes > 0] / math.sqrt(known.weight)
-    if resolved == _RESOLVED_IN_FLOAT32 and not _fit_float32(rows, known, sizes, deviations):
-        return None
     limit = min(known.n, len(sizes))
     wanted = choice if isinstance(choice, int) else limit
     # The diagonal brackets the eigenvalues, and can show at no cost that they are too far apart.
@@ -148,18 +148,22 @@ def _by_eigenpairs(
     count = choose_count(choice, np.sqrt(values), limit)
     if not values[count - 1] > resolved * values[0]:
         return None
-    # Repeated values round alike, so a float32 sum can be off by 1e-6 of its column's own squares.
-    own_squares = matmul(axes[:count] ** 2, matrix.diagonal())
-    if resolved == _RESOLVED_IN_FLOAT32 and np.any(values[:count] < 0.03 * own_squares):
+    if (
+        resolved == _RESOLVED_IN_FLOAT32
+        and not (
+            _in_float32_range(known, sizes)
+            # Repeated values round alike, so a sum can be off by 1e-6 of its column's own squares.
+            and np.all(values[:count] > 0.03 * matmul(axes[:count] ** 2, matrix.diagonal()))
+        )
+    ):
         return None
     return Spectrum(summary, sizes, np.sqrt(values), axes)
 
 
-def _fit_float32(rows: Rows, known: Comoments, sizes: Floats, deviations: Floats) -> bool:
-    """Whether float32 products stayed in range. A column that underflowed looks constant."""
-    tiny = np.abs(known.mean[1, sizes == 0])
-    typical = known.weight / known.n
-    return bool(np.all(deviations * typical**0.5 > 1e-12) and np.all((tiny == 0) | (tiny > 1e-12)))
+def _in_float32_range(known: Comoments, sizes: Floats) -> bool:
+    """Whether no float32 product underflowed. A column that did may look constant."""
+    typical = np.where(sizes > 0, sizes / math.sqrt(known.n), np.abs(known.mean[1]))
+    return bool(np.all((typical == 0) | (typical > 1e-12)))
 
 
 def _by_row_products(columns: Columns, choice: Choice, scale: bool) -> Spectrum | None:

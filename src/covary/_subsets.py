@@ -5,7 +5,6 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ._convert import chunks_of
 from ._gaps import NAN_POLICIES, complete_rows, refuse_nonfinite
 from ._input import Data, as_data, as_matrix, check_choice, check_number, labelled
 from ._line import METHODS
@@ -178,8 +177,8 @@ class Subsets(ABC):
         array([1., 3.])
         """
         check_choice("method", method, METHODS)
-        fields, *labels = self._per_series(method, x, as_data(y, "y"), 0, weights, nan_policy)
-        return Lines(fields, method, *labels)
+        fields, index, axes = self._per_series(method, x, as_data(y, "y"), 0, weights, nan_policy)
+        return Lines(fields, method, index, axes)
 
     def regress(
         self,
@@ -215,7 +214,7 @@ class Subsets(ABC):
                 bool(intercept),
                 alpha / rows.unit,
                 self._MAX_INFLATION,
-                _scales(one),
+                np.ones(one.table.columns),
                 one.rounding(),
             )
             fits.append(self._answer_model(one, model))
@@ -224,21 +223,6 @@ class Subsets(ABC):
             return Regressions(fits[0], bool(intercept), self._index(inputs), [rows.X.labels()])
         axes = [rows.y.labels(), rows.X.labels()]
         return Regressions(np.stack(fits, axis=-1), bool(intercept), self._index(inputs), axes)
-
-
-def _scales(rows: Rows) -> Floats:
-    """Powers of two that bring columns of typically extreme values into range."""
-    blocks = [
-        chunks_of(block)[0] for data in filter(None, (rows.X, rows.y)) for block in data.blocks
-    ]
-    step = min(map(len, blocks)) // 16 + 1
-    sample = np.abs(
-        np.column_stack([block[: min(map(len, blocks)) : step].real for block in blocks]),
-        dtype=np.float64,
-    )
-    typical = np.sort(np.nan_to_num(sample, nan=0, posinf=0), axis=0)[len(sample) * 3 // 4]
-    exponents = np.frexp(typical)[1]
-    return np.ldexp(1.0, np.where(np.abs(exponents) > 200, np.minimum(-exponents, 1000), 0))
 
 
 def _every_pair(x: Data, weights: Values, nan_policy: str) -> tuple[Data, Data, Values]:

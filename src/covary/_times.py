@@ -37,8 +37,8 @@ def read_times(times: Values, span: Any, argument: str) -> tuple[Data, float | i
     if array.dtype.kind in "mM":
         if np.datetime_data(array.dtype)[0] in "YM":
             array = array.astype(f"{array.dtype.kind}8[D]")
-        unit, multiple = np.datetime_data(array.dtype)
-        span = _in_ticks(_duration(span, argument), np.timedelta64(multiple, unit))
+        tick = np.ones((), array.dtype.str.replace("M8", "m8"))[()]
+        span = _in_ticks(_duration(span, argument), tick)
         array = array.astype(np.int64, copy=False)
     check_number(argument, span, positive=True)
     if array.dtype == np.uint64:

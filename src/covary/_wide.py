@@ -19,7 +19,7 @@ from ._types import Floats
 
 def is_wide(rows: Rows) -> bool:
     n, p = rows.table.rows, rows.X.columns
-    return n <= p and n * p > SMALL
+    return n <= p and (n * p > SMALL or p >= max(2 * n, 64))
 
 
 class Columns:
@@ -33,11 +33,17 @@ class Columns:
         self.sizes = np.sqrt(summaries[XX] * rows.unit) / self.shift[0]
         # Other data are left to the general route, which has the errors and the cold paths.
         self.ordinary = n > 1 and _kernels.all_finite(self.sizes) and np.all(self.shift[0] == 1)
+        origin, offset = self.shift[1:] / self.shift[0]
         rootless = np.zeros((0, len(self.sizes)))
         self.factor = Factor(
-            int(n), weight * rows.unit, divisor * rows.unit, *self.shift[1:] / self.shift[0],
-            rootless, rows.rounding(),
-        )  # fmt: skip
+            int(n),
+            weight * rows.unit,
+            divisor * rows.unit,
+            origin,
+            offset,
+            rootless,
+            rows.rounding(),
+        )
 
     def _blocks(self, columns: range, factors: Floats | None, centred: bool) -> Iterator[Floats]:
         step = max(2**19 // self.rows.table.rows, 256)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from . import _kernels
+from ._gaps import row_blocks
 from ._input import Data, check_number, check_same_rows
 from ._many import MakeIndex
 from ._parallel import fold_ranges, rows_per_task
@@ -66,9 +67,15 @@ class Windows(Subsets):
         return answer.values.reshape(len(answer.values), columns, n)
 
     def _answer_model(self, rows: Rows, model: Model) -> Floats:
-        answer = _kernels.Answer.for_models(rows.X.columns, rows.table.rows, self._min_count)
-        self._slide(rows.table, None, rows.weight_table, rows.omit, answer, model)
-        return answer.values
+        def fields(model: Model) -> Floats:
+            answer = _kernels.Answer.for_models(rows.X.columns, rows.table.rows, self._min_count)
+            self._slide(rows.table, None, rows.weight_table, rows.omit, answer, model)
+            return answer.values
+
+        values = fields(model)
+        if (doubtful := values[1] < 0).any() and (scale := _scales_for_extremes(rows)) is not None:
+            values[:, doubtful] = fields(model._replace(scale=scale))[:, doubtful]
+        return values
 
     def _slide(
         self,
@@ -80,33 +87,52 @@ class Windows(Subsets):
         model: Model | None,
     ) -> None:
         n, columns, longest = x.rows, answer.size // x.rows, min(self._longest, x.rows)
-        fades = None if self._fades is None else _kernels.Table([np.broadcast_to(self._fades, n)])
+        fades = (
+            _kernels.Table([self._fades])
+            if self._times and self._fades is not None
+            else self._fades
+        )
         walker = partial(
             _kernels.Walker, x, y, weights, fades, omit, answer, model and tuple(model)
         )
-        cost = 16 + x.columns**3 / 4 + 4 * x.columns**2 if model else 4 + 2 * len(answer.values)
+        cost = 16 + x.columns**3 / 4 + 4 * x.columns**2 if model else 6 + 2 * len(answer.values)
+        values = rows_per_task(n * columns, cost)
 
-        def slide(tree: Any, start: int, stop: int, column: int, stop_column: int) -> None:
-            _kernels.slide(walker(), longest, self._starts, tree, start, stop, column, stop_column)
-
-        def long_column(column: int) -> None:
-            tree = _kernels.new_tree(walker(), longest)
-            if tree is not None:
-                leaves = len(tree) // 2
+        def slide(column: int, stop_column: int) -> None:
+            """A task takes some rows of all these columns, which may share their cache lines."""
+            own, step = walker(), max(values // (stop_column - column), 4096)
+            for_task = walker if n > step else lambda: own
+            trees = _kernels.new_trees(own, longest, stop_column - column)
+            if trees is not None and (leaves := trees.shape[1] // 2):
                 fold_ranges(
-                    lambda start, stop: _kernels.plant(walker(), tree, column, start, stop),
+                    lambda start, stop: _kernels.plant(for_task(), trees, column, start, stop),
                     leaves,
-                    max(step * leaves // n * 2, 8),
+                    leaves if n <= step else step * leaves // n + 1,
                 )
-                _kernels.grow(walker(), tree)
-            fold_ranges(lambda start, stop: slide(tree, start, stop, column, column + 1), n, step)
+                _kernels.grow(own, trees)
+            fold_ranges(
+                lambda start, stop: _kernels.slide(
+                    for_task(), longest, self._starts, trees, column, stop_column, start, stop
+                ),
+                n,
+                step,
+            )
 
-        step = max(rows_per_task(n * columns, cost), 2048)
-        if n <= step:
-            fold_ranges(partial(slide, None, 0, n), columns, step // n)
+        if n <= 4096:
+            fold_ranges(slide, columns, max(values // n, 1))
         else:
-            for column in range(columns):
-                long_column(column)
+            for column in range(0, columns, 16):
+                slide(column, min(column + 16, columns))
+
+
+def _scales_for_extremes(rows: Rows) -> Floats | None:
+    """Powers of two that bring each column's largest value into range, if any is out of it."""
+    largest = np.zeros(rows.table.columns)
+    for _, block in row_blocks(rows.table):
+        largest = np.maximum(largest, np.abs(block).max(0, where=np.isfinite(block), initial=0))
+    powers = np.frexp(largest)[1]
+    extreme = np.abs(powers) > 200
+    return np.ldexp(1.0, np.minimum(-powers, 1000) * extreme) if extreme.any() else None
 
 
 def rolling(window: Any, *, min_count: int | None = None, times: Values = None) -> Windows:

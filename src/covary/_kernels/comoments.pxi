@@ -61,6 +61,25 @@ cdef void weigh_rows(Table weights, Py_ssize_t row, Py_ssize_t rows, bint omit,
         out[i] *= not any_lane(~complete)
 
 
+def mark_complete(Table table not None, unsigned char[::1] complete):
+    """Mark the rows that have no NaN."""
+    cdef Py_ssize_t i, rows, row = 0, p = table.columns, width = round_up(p, LANES)
+    cdef Py_ssize_t height = min(round_up(4096 // width + 1, 8), 256)
+    cdef Arena arena = Arena()
+    cdef double* stage = arena.zeros(height * (width + 1) + 2 * p)
+    cdef double* flags = stage + height * width
+    cdef Shift none = Shift(flags + height, flags + height + p, flags + height + p)
+    with nogil:
+        fill_with(1, none.scale, p)
+        while row < table.rows:
+            rows = min(height, table.rows - row)
+            read(table, row, rows, 0, p, none, stage, width)
+            weigh_rows(None, row, rows, True, stage, width, p, flags)
+            for i in range(rows):
+                complete[row + i] = flags[i] != 0
+            row += rows
+
+
 cdef void expand_gaps(double* stage, Py_ssize_t width, Py_ssize_t rows,
                       Py_ssize_t padded) noexcept nogil:
     """Turn each row x into [x², x, 1], all zero where x is missing."""
@@ -153,6 +172,11 @@ cdef class Products:
         cdef double* roots = arena.take(height) if self.omit or self.row_weights else NULL
         cdef Powers* powers = self.powers if part == parts - 1 else <Powers*>arena.zeros(3 * width)
         cdef Weights weights = no_sums().weights, block
+        # Repeated rows round alike, so a long run of blocks is added up in two stages.
+        cdef Py_ssize_t blocks = 0, size = round_up(self.columns, LANES) * self.width
+        cdef Py_ssize_t stage_blocks = <Py_ssize_t>sqrt((stop - row) / height) + 8
+        cdef bint staged = parts == 1 and stop - row > 2 * stage_blocks * height and size < 2**17
+        cdef double* recent = arena.zeros(size) if staged else self.data
         with nogil:
             if roots == NULL:
                 weights = unit_weights(splat(stop - row))
@@ -183,11 +207,14 @@ cdef class Products:
                                    &powers[j // LANES])
                 if single:
                     multiply_strips(<const fvec*>panel, strip_height, rows, left, right,
-                                    self.data + left - self.first, self.width)
+                                    recent + left - self.first, self.width)
                 else:
                     multiply_strips(<const vec*>panel, strip_height, rows, left, right,
-                                    self.data + left - self.first, self.width)
-                row += rows
+                                    recent + left - self.first, self.width)
+                row, blocks = row + rows, blocks + 1
+                if staged and (row == stop or blocks % stage_blocks == 0):
+                    for i in range(size):
+                        self.data[i], recent[i] = self.data[i] + recent[i], 0
         if part == parts - 1:
             add_weights(&self.weights, weights if roots == NULL else pooled_weights(weights))
         return self

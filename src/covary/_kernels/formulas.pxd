@@ -4,8 +4,8 @@
 from libc.math cimport NAN
 
 from lanes cimport (
-    any_lane, choose, equal, greater, is_finite, keep, less, lesser, magnitude, mask, muladd, positive,
-    product_error, root, splat, vec, zero,
+    any_lane, choose, equal, greater, is_finite, keep, less, lesser, magnitude, mask, muladd,
+    positive, product_error, root, splat, vec, zero,
 )
 
 

@@ -1,21 +1,24 @@
 # From keys to group numbers, and from those to the rows of each group. A missing key is -1.
 
-ctypedef fused integer:
-    int32_t
-    int64_t
-
-
-def mark_present(const integer[::1] keys, integer lowest, int32_t[::1] present):
-    """Mark each key's place in a table that starts at `lowest`. Lower keys are missing."""
+def key_range(const int64_t[::1] keys):
+    cdef int64_t lowest = keys[0], highest = keys[0]
     cdef Py_ssize_t i
     with nogil:
         for i in range(keys.shape[0]):
-            # Threads share the table; reading first spares them fighting over its lines.
-            if keys[i] >= lowest and not present[keys[i] - lowest]:
-                present[keys[i] - lowest] = 1
+            lowest, highest = min(lowest, keys[i]), max(highest, keys[i])
+    return lowest, highest
 
 
-def look_up(const integer[::1] keys, integer lowest, const int32_t[::1] table, int32_t[::1] codes):
+def mark_present(const int64_t[::1] keys, int64_t lowest, unsigned char[::1] present):
+    """Mark each key's place in a table that starts at `lowest`."""
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(keys.shape[0]):
+            present[keys[i] - lowest] = 1
+
+
+def look_up(const int64_t[::1] keys, int64_t lowest, const int32_t[::1] table, int32_t[::1] codes):
+    """Find each key in a table that starts at `lowest`. Lower keys are missing."""
     cdef Py_ssize_t i
     with nogil:
         for i in range(keys.shape[0]):

@@ -165,8 +165,8 @@ cdef bint read_by_rows(const Block* block, Py_ssize_t row, Py_ssize_t rows, Py_s
     return rounded
 
 
-cdef inline void interleave(const double** runs, int count, Py_ssize_t rows, Centre centre,
-                            double* panel, Py_ssize_t width) noexcept nogil:
+cdef void interleave(const real** runs, int count, Py_ssize_t rows, Centre centre,
+                     double* panel, Py_ssize_t width) noexcept nogil:
     """Lay `count` <= LANES runs side by side, centred. All of `runs` must be readable."""
     cdef vec square[LANES]
     cdef Py_ssize_t i, whole = rows // LANES * LANES
@@ -176,13 +176,13 @@ cdef inline void interleave(const double** runs, int count, Py_ssize_t rows, Cen
     for i from 0 <= i < whole by LANES:
         for k in range(LANES):
             prefetch(runs[k] + i + ahead)
-            square[k] = load(runs[k] + i)
+            square[k] = load_reals(runs[k] + i)
         transpose(square)
         for k in range(LANES):
             store_first(panel + (i + k) * width, centred(square[k], centre), count)
     if rest:
         for k in range(LANES):
-            square[k] = load_first(runs[k] + whole, rest)
+            square[k] = load_first_reals(runs[k] + whole, rest)
         transpose(square)
         for k in range(LANES):
             if k < rest:
@@ -196,15 +196,23 @@ cdef bint read_by_columns(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize
     cdef bint rounded = False
     cdef Py_ssize_t done, height
     cdef int k
+    cdef Patch patch = patch_at(block_of(table, column), row, column)
+    cdef bint single = patch.kind == FLOAT32 and patch.row_stride == sizeof(float)
+    if patch.rows >= rows and patch.columns >= count and (
+            single or (patch.kind == FLOAT64 and patch.row_stride == sizeof(double))):
+        for k in range(LANES):
+            runs[k] = <const double*>(patch.data + min(k, count - 1) * patch.column_stride)
+        if single:
+            interleave(<const float**>runs, count, rows, load_centre(shift, 0, count), panel, width)
+        else:
+            interleave(runs, count, rows, load_centre(shift, 0, count), panel, width)
+        return False
     for done from 0 <= done < rows by RUN:
         height = min(rows - done, <Py_ssize_t>RUN)
         for k in range(LANES):
             runs[k] = runs[0] if k >= count else column_values(
                 block_of(table, column + k), row + done, height, column + k, spare[k], &rounded)
-        if count == LANES:
-            interleave(runs, LANES, height, load_centre(shift, 0, LANES), panel, width)
-        else:
-            interleave(runs, count, height, load_centre(shift, 0, count), panel, width)
+        interleave(runs, count, height, load_centre(shift, 0, count), panel, width)
         panel += RUN * width
     return rounded
 

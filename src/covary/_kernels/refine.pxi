@@ -157,7 +157,7 @@ cdef class Newton:
     cdef readonly double inflation  # the sum of the variance inflation factors
     cdef Arena arena
     cdef Shift centres
-    cdef Py_ssize_t p, targets, rank
+    cdef Py_ssize_t p, rank
     cdef double weight, alpha
     cdef bint intercept
     cdef double* whitener
@@ -165,15 +165,15 @@ cdef class Newton:
     cdef double* move
     cdef double* work
 
-    def __cinit__(self, sizes, origin, offset, whitener, double weight, double alpha,
-                  bint intercept, double unit):
+    def __cinit__(self, sizes, origin, offset, const double[:, :] whitener, double weight,
+                  double alpha, bint intercept, double unit):
         cdef Py_ssize_t i, j, q = len(sizes)
         cdef const double* size = doubles(sizes, q)
         cdef const double* high = doubles(origin, q)
         cdef const double* low = doubles(offset, q)
         cdef int exponent
-        self.p, self.rank = whitener.shape
-        self.targets, self.intercept = q - self.p, intercept
+        self.p, self.rank = whitener.shape[0], whitener.shape[1]
+        self.intercept = intercept
         self.weight, self.alpha = weight / unit, alpha / unit
         self.shift, self.point, self.arena = empty((3, q)), empty(self.p + 1), Arena()
         self.centres, self.at = shift_in(self.shift, q), doubles(self.point, 0)
@@ -185,11 +185,12 @@ cdef class Newton:
             self.centres.scale[j] = ldexp(1, -exponent)
             self.centres.origin[j] = high[j] * self.centres.scale[j] * intercept
             self.centres.offset[j] = low[j] * self.centres.scale[j] * intercept
-        cdef const double* given = doubles(whitener, self.p * self.rank)
+        cdef double value
         for j in range(self.p):
-            for i in range(j * self.rank, (j + 1) * self.rank):
-                self.whitener[i] = given[i] * (sqrt(unit) / self.centres.scale[j])
-                self.inflation += self.whitener[i] * self.whitener[i]
+            for i in range(self.rank):
+                value = whitener[j, i] * (sqrt(unit) / self.centres.scale[j])
+                self.whitener[j * self.rank + i] = value
+                self.inflation += value * value
 
     def start(self, const double[:, :] coef, Py_ssize_t k):
         """Start from target k's coefficients, and return that target's scale."""

@@ -26,6 +26,7 @@ cdef struct Runs:
 cdef class Walker:
     """The inputs, the answer and the working memory of one task.
 
+    `fades` is what each row multiplies the earlier rows' weights by: a column, or one number.
     With `model`, which is (intercept, alpha, max_inflation, scale, rounding), x is [X y].
     """
     cdef Table x, y, weights, fades
@@ -39,9 +40,9 @@ cdef class Walker:
     cdef Buffer heads, tails
     cdef vec* spare  # three summaries, and the answer's fields
 
-    def __cinit__(self, Table x not None, Table y, Table weights, Table fades, bint omit,
+    def __cinit__(self, Table x not None, Table y, Table weights, fades, bint omit,
                   Answer answer not None, tuple model=None):
-        self.x, self.y, self.weights, self.fades = x, y, weights, fades
+        self.x, self.y, self.weights = x, y, weights
         self.omit, self.weighted, self.fading = omit, weights is not None, fades is not None
         self.paired, self.modelling = y is not None, model is not None
         self.answer, self.arena, self.model = answer, Arena(), model
@@ -53,10 +54,21 @@ cdef class Walker:
         self.tails.values = self.heads.values + slots * BUFFER
         self.heads.panels = self.tails.values + slots * BUFFER
         self.tails.panels = self.heads.panels + slots * RUN_PANEL
+        cdef double* rates = self.heads.panels + (self.inputs + 1) * RUN_PANEL
+        if isinstance(fades, float):
+            fill_with(fades, rates, min(RUN_PANEL, LANES * (x.rows + BLOCK)))
+        else:
+            self.fades = fades
         if model:
             self.spec = ModelSpec(
                 x.columns, model[0], model[1], model[2], doubles(model[3], x.columns),
                 doubles(model[4], x.columns), <vec*>self.arena.take(LANES * model_work(x.columns)))
+
+
+cdef inline void fill_with(double value, double* out, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        out[i] = value
 
 
 cdef inline void select_column(Walker walker, Py_ssize_t column) noexcept nogil:
@@ -90,7 +102,7 @@ cdef void fill(Walker walker, Buffer* buffer, Py_ssize_t at, Py_ssize_t row,
     if walker.weighted:
         read_column(walker.weights, row, rows, walker.column, no_centre(),
                     values + walker.inputs * BUFFER)
-    if walker.fading:
+    if walker.fades is not None:
         read_column(walker.fades, row, rows, 0, no_centre(), values + (walker.inputs + 1) * BUFFER)
 
 
@@ -121,7 +133,7 @@ cdef void fetch(Walker walker, Buffer* buffer, Runs* runs) noexcept nogil:
             at[k] = runs.first[k] - buffer.first if runs.length[k] else 0
     for slot in range(2 * walker.inputs + 2 if stop else 0):
         if (slot < walker.inputs or (walker.weighted if slot == walker.inputs else
-                                     walker.fading if slot == walker.inputs + 1 else
+                                     walker.fades is not None if slot == walker.inputs + 1 else
                                      buffer.rounded)):
             lay_side_by_side(buffer.values + slot * BUFFER, at, runs.longest,
                              buffer.panels + slot * RUN_PANEL)

@@ -139,4 +139,6 @@ cdef inline Patch patch_at(const Block* block, Py_ssize_t row, Py_ssize_t column
             column //= shape[axis]
     if last > 0:
         patch.data += column * strides[1]
+    else:
+        patch.column_stride = 0
     return patch

@@ -119,21 +119,29 @@ cdef void summarise_blocks(Walker walker, const double* level, const Py_ssize_t*
             more |= ends[0][k] < ends[1][k]
 
 
-def new_tree(Walker walker not None, Py_ssize_t longest):
-    """Room for the tree of one column, or None if no window is long enough to need one."""
+cdef inline Py_ssize_t tree_size(Walker walker) noexcept nogil:
+    return 2 * (walker.x.rows // BLOCK) * walker.size
+
+
+def new_trees(Walker walker not None, Py_ssize_t longest, Py_ssize_t columns):
+    """Room for a tree per column, or None if no window is long enough to need one."""
     if longest > SEGMENT or walker.fading:
-        return empty((2 * (walker.x.rows // BLOCK), walker.size))
+        return empty((columns, 2 * (walker.x.rows // BLOCK), walker.size))
 
 
-def plant(Walker walker not None, tree, Py_ssize_t column, Py_ssize_t first, Py_ssize_t stop):
-    """Summarise some of the leaves, which are the first half of the tree."""
-    cdef double* nodes = doubles(tree, 2 * stop * walker.size)
+def plant(Walker walker not None, trees, Py_ssize_t column, Py_ssize_t first, Py_ssize_t stop):
+    """Summarise some of the leaves, which are the first half of a tree, from `column` on."""
+    cdef Py_ssize_t j, columns = len(trees)
+    cdef double* nodes = doubles(trees, columns * tree_size(walker))
     with nogil:
-        select_column(walker, column)
-        plant_leaves(walker, nodes, first, stop)
+        for j in range(columns):
+            select_column(walker, column + j)
+            plant_leaves(walker, nodes + j * tree_size(walker), first, stop)
 
 
-def grow(Walker walker not None, tree):
-    cdef double* nodes = doubles(tree, 2 * (walker.x.rows // BLOCK) * walker.size)
+def grow(Walker walker not None, trees):
+    cdef Py_ssize_t j, columns = len(trees)
+    cdef double* nodes = doubles(trees, columns * tree_size(walker))
     with nogil:
-        grow_tree(walker, nodes)
+        for j in range(columns):
+            grow_tree(walker, nodes + j * tree_size(walker))

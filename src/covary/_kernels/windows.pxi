@@ -218,20 +218,16 @@ cdef void slide_column(Walker walker, Slider* slider, const double* tree, Py_ssi
             write_segments(s, slider.results + f * slider.height, out + f * walker.answer.size)
 
 
-def slide(Walker walker not None, Py_ssize_t longest, const Py_ssize_t[::1] starts, tree,
-          Py_ssize_t row, Py_ssize_t stop, Py_ssize_t column, Py_ssize_t stop_column):
-    """Answer for some rows of some columns, with windows of `longest` rows or from `starts`.
-
-    `tree` is the grown tree of the one column; without it, each column's is made here.
-    """
+def slide(Walker walker not None, Py_ssize_t longest, const Py_ssize_t[::1] starts, trees,
+          Py_ssize_t column, Py_ssize_t stop_column, Py_ssize_t row, Py_ssize_t stop):
+    """Answer for some rows of some columns, with windows of `longest` rows or from `starts`."""
     cdef Slider slider
     slider.reach.starts, slider.reach.rows, slider.reach.fading = NULL, longest, walker.fading
     if starts is not None:
         slider.reach.starts = &starts[0]
-    own_tree = new_tree(walker, longest) if tree is None else None
-    tree = own_tree if tree is None else tree
-    cdef double* nodes = NULL if tree is None else doubles(tree, 0)
-    cdef bint replant = own_tree is not None
+    cdef double* nodes = NULL
+    if trees is not None:
+        nodes = doubles(trees, (stop_column - column) * tree_size(walker))
     cdef Arena arena = Arena()
     slider.height = round_up(min(longest, <Py_ssize_t>MAX_RUN), LANES) + 1
     slider.suffixes = <vec*>arena.take(
@@ -242,10 +238,9 @@ def slide(Walker walker not None, Py_ssize_t longest, const Py_ssize_t[::1] star
     with nogil:
         for j in range(column, stop_column):
             select_column(walker, j)
-            if replant:
-                plant_leaves(walker, nodes, 0, walker.x.rows // BLOCK)
-                grow_tree(walker, nodes)
             slide_column(walker, &slider, nodes, row, stop)
+            if nodes != NULL:
+                nodes += tree_size(walker)
 
 
 ctypedef fused time:
