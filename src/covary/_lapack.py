@@ -53,9 +53,9 @@ def _serial(function: Callable[P, T]) -> Callable[P, T]:
 
     @wraps(function)
     def locked(*args: P.args, **kwargs: P.kwargs) -> T:
-        size = args[0].size + getattr(args[-1], "size", 0)  # type: ignore[attr-defined]
+        size = sum([arg.size for arg in args if type(arg) is np.ndarray])
         with _lock:
-            if size < 4096:
+            if size < 512:
                 return function(*args, **kwargs)
             get_threads, set_threads = _thread_controls()
             before = get_threads()
@@ -149,7 +149,7 @@ def solve(matrix: Floats, right: Floats) -> Floats:
 
 @_serial
 def solve_triangle(upper: Floats, right: Floats, transposed: bool = False) -> Floats:
-    return _linalg().lapack.dtrtrs(upper, right, 0, transposed)[0]
+    return _linalg().blas.dtrsm(1.0, upper, right, 0, 0, transposed)
 
 
 @cache

@@ -4,32 +4,37 @@ cdef enum:
     PADDING = 16  # columns come in multiples of this, which suits every vector width
 
 
+cdef struct Layout:
+    # The vectors from one strip of a panel to the next, and from one row to the next.
+    Py_ssize_t strip, row
+
+
 cdef inline void pack_strip(const double* stage, Py_ssize_t width, Py_ssize_t rows,
                             const double* roots, real* strip, Py_ssize_t step,
                             Powers* sums) noexcept nogil:
     """Copy one vector's width of the rows, each times the root of its weight, and sum them."""
-    cdef Powers block = no_sums().x
-    cdef vec x, factor
+    cdef vec x, factor, first = zero(), other = zero()
+    cdef mask bits = positive(zero())
     cdef Py_ssize_t i
     for i in range(rows):
         x = load(stage + i * width)
         if roots != NULL:
             factor = splat(roots[i])
             x = keep(positive(factor), x)
-            add_power(&block, x, x * factor * factor)
+        bits |= to_bits(x)
+        if roots != NULL:
             x *= factor
-        else:
-            add_power(&block, x, x)
-        if real is double:
-            store(strip + i * step, x)
-        else:
+        first, other = other, muladd(x, factor, first) if roots != NULL else first + x
+        if real is float:
             store_floats(strip + i * step, x)
-    add_powers(sums, block)
+        elif roots != NULL or strip != stage:
+            store(strip + i * step, x)
+    add_powers(sums, Powers(first + other, zero(), from_bits(bits)))
 
 
-cdef void multiply_strips(const vector* panel, Py_ssize_t height, Py_ssize_t rows,
-                          Py_ssize_t first, Py_ssize_t stop, double* products,
-                          Py_ssize_t width) noexcept nogil:
+cdef void multiply_strips(const vector* panel, Layout at, Py_ssize_t rows,
+                          Py_ssize_t first, Py_ssize_t stop, double* products, Py_ssize_t width,
+                          Lookahead* ahead) noexcept nogil:
     """Add panel.T @ panel[:, first:stop] to `products`, on and above the diagonal."""
     cdef Py_ssize_t values = LANES if vector is vec else FLOAT_LANES
     cdef Py_ssize_t i, skipped, vectors, j = first // values
@@ -37,11 +42,24 @@ cdef void multiply_strips(const vector* panel, Py_ssize_t height, Py_ssize_t row
         vectors = tile_vectors(round_up(stop, values) // values - j)
         for i from 0 <= i < min((j + vectors) * values, stop) by LANES:
             skipped = max(i // values - j, 0)
-            tile_of(<const char*>(panel + i // values * height) + i % values * sizeof(float),
-                    panel + (j + skipped) * height,
+            tile_of(<const char*>(panel + i // values * at.strip) + i % values * sizeof(float),
+                    panel + (j + skipped) * at.strip,
                     products + i * width + (j + skipped) * values - first,
-                    Product(rows, 1, values, 1, height, width, True), vectors - skipped)
+                    Product(rows, 1, at.row * values, at.row, at.strip, width, True), LANES,
+                    vectors - skipped, ahead)
         j += vectors
+
+
+cdef void multiply_last_column(const vec* panel, Layout at, Py_ssize_t rows,
+                               Py_ssize_t column, double* products,
+                               Lookahead* ahead) noexcept nogil:
+    """Add the products of a column that has a vector to itself, such as y after 8 or 32
+    predictors, as one row rather than as a tile of padding."""
+    cdef Py_ssize_t j, count = column // LANES + 1
+    for j from 0 <= j < count by TILE_VECTORS:
+        tile_of(panel + (count - 1) * at.strip, panel + j * at.strip, products + j * LANES,
+                Product(rows, 0, at.row * LANES, at.row, at.strip, 0, True), 1,
+                min(count - j, <Py_ssize_t>TILE_VECTORS), ahead)
 
 
 cdef void weigh_rows(Table weights, Py_ssize_t row, Py_ssize_t rows, bint omit,
@@ -119,6 +137,25 @@ def guess_shift(Table table not None, Table weights, bint omit):
     return result
 
 
+cdef struct Pass:
+    # One thread's share of a pass: the products with the columns from `left` to `right`.
+    Py_ssize_t left, right, height, width
+    bint single
+    Shift shift
+    const double* derive
+    double* stage  # a block of rows, `height` × `width`
+    double* panel  # the same in strips, or the stage itself if that is narrow
+    Layout at
+    double* roots  # of the block's weights, if it has any
+    Weights weights
+    Powers* powers
+    Lookahead ahead
+    # Repeated rows round alike, so a long run of blocks is added up in two stages.
+    double* recent
+    Py_ssize_t recent_blocks
+    double* last  # the products with a last column that has a vector to itself
+
+
 @cython.final
 cdef class Products:
     """Sums of products about a fixed centre, over some of a table's rows.
@@ -135,7 +172,7 @@ cdef class Products:
     cdef Weights weights
     cdef Powers* powers
     cdef double* data
-    cdef Py_ssize_t width
+    cdef Py_ssize_t width, size
     cdef readonly Py_ssize_t padded, first, columns
     cdef readonly object values
 
@@ -149,75 +186,108 @@ cdef class Products:
             self.padded + derived if derived else table.columns)
         self.width = panel_width(round_up(self.columns - self.first, FLOAT_LANES))
         self.values = zeros((round_up(self.columns, LANES), self.width))
-        self.data = doubles(self.values, 0)
+        self.data, self.size = doubles(self.values, 0), round_up(self.columns, LANES) * self.width
         self.arena = Arena()
         self.powers = <Powers*>self.arena.zeros(3 * round_up(self.columns, LANES))
 
     def add_rows(self, Py_ssize_t row, Py_ssize_t stop, bint single=False, int part=0,
                  int parts=1):
         """Add rows, in float32 arithmetic if `single`. Threads may share them out by `part`."""
-        cdef Py_ssize_t p = self.table.columns, derived = self.columns - self.padded
-        cdef Py_ssize_t left = self.boundary(part, parts), right = self.boundary(part + 1, parts)
-        cdef Py_ssize_t width = panel_width(self.columns), i, j, rows
-        cdef Py_ssize_t height = min(block_height(self.columns, self.columns - self.first),
-                                     round_up(stop - row, LANES))
-        cdef Py_ssize_t strip_height = height + 1  # staggers the strips across cache sets
-        cdef Shift shift = shift_in(self.shift, p)
-        cdef const double* derive = NULL
-        if self.derive is not None:
-            derive = doubles(self.derive, p * round_up(derived, PADDING))
         cdef Arena arena = Arena()
-        cdef double* stage = arena.zeros(height * width)
-        cdef double* panel = arena.zeros(strip_height * round_up(self.columns, FLOAT_LANES))
-        cdef double* roots = arena.take(height) if self.omit or self.row_weights else NULL
-        cdef Powers* powers = self.powers if part == parts - 1 else <Powers*>arena.zeros(3 * width)
-        cdef Weights weights = no_sums().weights, block
-        # Repeated rows round alike, so a long run of blocks is added up in two stages.
-        cdef Py_ssize_t blocks = 0, size = round_up(self.columns, LANES) * self.width
-        cdef Py_ssize_t stage_blocks = <Py_ssize_t>sqrt((stop - row) / height) + 8
-        cdef bint staged = parts == 1 and stop - row > 2 * stage_blocks * height and size < 2**17
-        cdef double* recent = arena.zeros(size) if staged else self.data
+        cdef Pass job = self.new_pass(arena, stop - row, single, part, parts)
+        cdef Py_ssize_t rows, blocks = 0
         with nogil:
-            if roots == NULL:
-                weights = unit_weights(splat(stop - row))
+            if job.roots == NULL:
+                job.weights = unit_weights(splat(stop - row))
             while row < stop:
-                rows = min(height, stop - row)
-                read(self.table, row, rows, 0, p, shift, stage, width)
-                if roots != NULL:
-                    weigh_rows(self.row_weights, row, rows, self.omit, stage, width, p, roots)
-                    block = no_sums().weights
-                    for i from 0 <= i < rows by LANES:
-                        add_weight(&block, load(roots + i))
-                        if self.power < 2:
-                            store(roots + i, root(load(roots + i)) if self.power else
-                                  keep(positive(load(roots + i)), splat(1)))
-                    add_weights(&weights, block)
-                if derive != NULL:
-                    multiply_rows(stage, width, rows, p, derive, round_up(derived, PADDING),
-                                  derived, stage + self.padded, width)
-                elif self.pairwise:
-                    expand_gaps(stage, width, rows, self.padded)
-                for j from 0 <= j < right by LANES:
-                    if single:
-                        pack_strip(stage + j, width, rows, roots, <float*>panel + j % FLOAT_LANES
-                                   + (j - j % FLOAT_LANES) * strip_height, FLOAT_LANES,
-                                   &powers[j // LANES])
-                    else:
-                        pack_strip(stage + j, width, rows, roots, panel + j * strip_height, LANES,
-                                   &powers[j // LANES])
-                if single:
-                    multiply_strips(<const fvec*>panel, strip_height, rows, left, right,
-                                    recent + left - self.first, self.width)
-                else:
-                    multiply_strips(<const vec*>panel, strip_height, rows, left, right,
-                                    recent + left - self.first, self.width)
+                rows = min(job.height, stop - row)
+                look_ahead(&job.ahead, self.table, row + rows, min(job.height, stop - row - rows))
+                self.prepare_block(&job, row, rows)
+                self.multiply_block(&job, rows)
                 row, blocks = row + rows, blocks + 1
-                if staged and (row == stop or blocks % stage_blocks == 0):
-                    for i in range(size):
-                        self.data[i], recent[i] = self.data[i] + recent[i], 0
+                if row == stop or blocks % job.recent_blocks == 0:
+                    self.flush(&job)
         if part == parts - 1:
-            add_weights(&self.weights, weights if roots == NULL else pooled_weights(weights))
+            add_weights(&self.weights,
+                        job.weights if job.roots == NULL else pooled_weights(job.weights))
         return self
+
+    cdef Pass new_pass(self, Arena arena, Py_ssize_t rows, bint single, int part,
+                       int parts) except *:
+        cdef Py_ssize_t p = self.table.columns, kept = self.columns - self.first
+        cdef Pass job
+        job.single, job.shift, job.derive = single, shift_in(self.shift, p), NULL
+        if self.derive is not None:
+            job.derive = doubles(self.derive, p * round_up(kept, PADDING))
+        job.left, job.right = self.boundary(part, parts), self.boundary(part + 1, parts)
+        job.width = panel_width(self.columns)
+        job.height = min(block_height(self.columns, kept), round_up(rows, LANES))
+        job.stage = job.panel = arena.zeros(job.height * job.width)
+        job.at = Layout(1, job.width // LANES)
+        if single or self.columns > 64:  # the odd row staggers the strips across cache sets
+            job.at = Layout(job.height + 1, 1)
+            job.panel = arena.zeros(job.at.strip * round_up(self.columns, FLOAT_LANES))
+        job.roots = arena.take(job.height) if self.omit or self.row_weights else NULL
+        job.weights = no_sums().weights
+        job.powers = self.powers if part == parts - 1 else <Powers*>arena.zeros(3 * job.width)
+        job.ahead = new_lookahead(arena, job.height * p * (rows > 2 * job.height),
+                                  max(job.height, p))
+        job.recent_blocks, job.recent = <Py_ssize_t>sqrt(rows / job.height) + 8, self.data
+        if parts == 1 and rows > 2 * job.recent_blocks * job.height and self.size < 2**17:
+            job.recent = arena.zeros(self.size)
+        job.last = NULL
+        if self.columns % LANES == 1 and parts == 1 and not single and (kept == 1 or not self.first):
+            job.last = arena.zeros(job.width)
+        return job
+
+    cdef void prepare_block(self, Pass* job, Py_ssize_t row, Py_ssize_t rows) noexcept nogil:
+        cdef Py_ssize_t i, p = self.table.columns, derived = self.columns - self.padded
+        cdef Weights block = no_sums().weights
+        cdef vec weight
+        read(self.table, row, rows, 0, p, job.shift, job.stage, job.width)
+        if job.roots != NULL:
+            weigh_rows(self.row_weights, row, rows, self.omit, job.stage, job.width, p, job.roots)
+            for i from 0 <= i < rows by LANES:
+                weight = load(job.roots + i)
+                add_weight(&block, weight)
+                if self.power < 2:
+                    store(job.roots + i,
+                          root(weight) if self.power else keep(positive(weight), splat(1)))
+            add_weights(&job.weights, block)
+        if job.derive != NULL:
+            multiply_rows(job.stage, job.width, rows, p, job.derive, round_up(derived, PADDING),
+                          derived, job.stage + self.padded, job.width, &job.ahead)
+        elif self.pairwise:
+            expand_gaps(job.stage, job.width, rows, self.padded)
+
+    cdef void multiply_block(self, Pass* job, Py_ssize_t rows) noexcept nogil:
+        cdef double* products = job.recent + job.left - self.first
+        cdef Py_ssize_t j
+        for j from 0 <= j < job.right by LANES:
+            if job.single:
+                pack_strip(job.stage + j, job.width, rows, job.roots, <float*>job.panel
+                           + j % FLOAT_LANES + (j - j % FLOAT_LANES) * job.at.strip, FLOAT_LANES,
+                           &job.powers[j // LANES])
+            else:
+                pack_strip(job.stage + j, job.width, rows, job.roots, job.panel + j * job.at.strip,
+                           job.at.row * LANES, &job.powers[j // LANES])
+        if job.single:
+            multiply_strips(<const fvec*>job.panel, job.at, rows, job.left, job.right, products,
+                            self.width, &job.ahead)
+            return
+        multiply_strips(<const vec*>job.panel, job.at, rows, job.left,
+                        job.right - (job.last != NULL), products, self.width, &job.ahead)
+        if job.last != NULL:
+            multiply_last_column(<const vec*>job.panel, job.at, rows, job.right - 1, job.last,
+                                 &job.ahead)
+
+    cdef void flush(self, Pass* job) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(0 if job.last == NULL else job.right):
+            self.data[i * self.width + job.right - 1 - self.first] += job.last[i]
+            job.last[i] = 0
+        for i in range(0 if job.recent == self.data else self.size):
+            self.data[i], job.recent[i] = self.data[i] + job.recent[i], 0
 
     cdef Py_ssize_t boundary(self, int part, int parts) noexcept:
         """The first column of a part. Parts hold about equal areas of the triangle."""
@@ -234,7 +304,7 @@ cdef class Products:
             add_weights(&self.weights, other.weights)
             for i in range(round_up(self.columns, LANES) // LANES):
                 add_powers(&self.powers[i], other.powers[i])
-            for i in range(round_up(self.columns, LANES) * self.width):
+            for i in range(self.size):
                 self.data[i] += other.data[i]
         return self
 
@@ -266,9 +336,11 @@ cdef class Products:
         cdef Centre centre
         cdef Powers powers
         cdef vec deviation
-        cdef int count
+        cdef int k, count
         for j from 0 <= j < p by LANES:
             count, powers = lanes_left(p - j), self.powers[j // LANES]
+            for k in range(count):
+                (<double*>&powers.second)[k] = self.data[(j + k) * (self.width + 1)]
             centre = load_centre(shift, j, count)
             deviation = ratio_or_zero(powers.first, self.weights.total)
             store_centre(mean, j, mean_from(centre, deviation), count)

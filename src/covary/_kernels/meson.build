@@ -13,6 +13,8 @@ clang_cl = cc.get_id() == 'clang-cl' ? '/clang:' : ''
 c_args = cc.get_supported_arguments(
   clang_cl + '-ffp-contract=off', clang_cl + '-fno-math-errno', clang_cl + '-fno-strict-aliasing',
 )
+# GCC's extra copy of a tile for unit strides makes both copies spill their sums.
+c_args += cc.get_supported_arguments('-fno-version-loops-for-strides')
 c_args += '-DCOVARY_VERSION="@0@"'.format(meson.project_version())
 if cc.get_id() != 'msvc'
   # Tiles and merges stay in registers only if they are inlined with their constant arguments.

@@ -51,22 +51,33 @@ cdef inline int lanes_left(Py_ssize_t count) noexcept nogil:
     return <int>min(count, <Py_ssize_t>LANES)
 
 
+cdef inline void shift_down(const real* values, Py_ssize_t row_stride, Py_ssize_t rows,
+                            Py_ssize_t ahead, int count, Centre centre, double* panel,
+                            Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(rows):
+        prefetch(<const char*>values + ahead)
+        store_first(panel + i * width, centred(load_first_reals(values, count), centre), count)
+        values = <const real*>(<const char*>values + row_stride)
+
+
 cdef void shift_rows(const real* values, Py_ssize_t row_stride, Py_ssize_t rows,
                      Py_ssize_t columns, Shift shift, double* panel,
                      Py_ssize_t width) noexcept nogil:
-    cdef Py_ssize_t _, j, whole = columns // LANES * LANES
+    """Copy rows, centred: a few at a time, so that each centre is loaded once for them all."""
+    cdef Py_ssize_t j, height, whole = columns // LANES * LANES
     cdef int rest = columns - whole
-    cdef Centre last = load_centre(shift, whole, rest)
-    cdef Py_ssize_t ahead = row_stride * (1 + READ_AHEAD // (columns * <Py_ssize_t>sizeof(real)))
-    for _ in range(rows):
+    cdef Py_ssize_t ahead = row_stride * (8 + READ_AHEAD // (columns * <Py_ssize_t>sizeof(real)))
+    while rows:
+        height = min(rows, 8 if columns > LANES else rows)
         for j from 0 <= j < whole by LANES:
-            prefetch(<const char*>(values + j) + ahead)
-            store(panel + j, centred(load_reals(values + j), load_centre(shift, j, LANES)))
+            shift_down(values + j, row_stride, height, ahead, LANES, load_centre(shift, j, LANES),
+                       panel + j, width)
         if rest:
-            prefetch(<const char*>(values + whole) + ahead)
-            store_first(panel + whole, centred(load_first_reals(values + whole, rest), last), rest)
-        values = <const real*>(<const char*>values + row_stride)
-        panel += width
+            shift_down(values + whole, row_stride, height, ahead, rest,
+                       load_centre(shift, whole, rest), panel + whole, width)
+        values = <const real*>(<const char*>values + height * row_stride)
+        panel, rows = panel + height * width, rows - height
 
 
 cdef void shift_run(const real* values, Py_ssize_t count, const Centre* given,

@@ -4,16 +4,16 @@ cdef enum:
     OUTPUT_PANEL = 2048  # values
 
 
-cdef inline mask multiply(double* values, Py_ssize_t vectors, Py_ssize_t width,
+cdef inline mask multiply(double* values, Py_ssize_t rows, Py_ssize_t width, int count,
                           vec factor) noexcept nogil:
-    """Multiply vectors that lie `width` apart, and return the lanes that met an infinity."""
+    """Multiply `count` values of each row, and return the lanes that met an infinity."""
     cdef mask infinite = positive(zero())
     cdef vec value
     cdef Py_ssize_t i
-    for i in range(vectors):
-        value = load(values + i * width) * factor
+    for i in range(rows):
+        value = load_first(values + i * width, count) * factor
         infinite |= equal(magnitude(value), splat(INFINITY))
-        store(values + i * width, value)
+        store_first(values + i * width, value, count)
     return infinite
 
 
@@ -23,27 +23,40 @@ def center_rows(Table table not None, shift, factors, Table out not None, Py_ssi
     row `out_row` and column `column`. Return whether none of it is infinite."""
     cdef Shift centres = shift_from(shift_in(shift, table.columns), column)
     cdef const double* factor = doubles(factors, table.columns) + column
-    cdef Arena arena = Arena()
-    cdef double* panel = arena.zeros(OUTPUT_PANEL)
-    cdef mask infinite = positive(zero())
+    cdef double spare[OUTPUT_PANEL + LANES]
+    cdef double* panel = spare
     cdef Py_ssize_t j, left, columns, rows, width = min(round_up(out.columns, LANES), 256)
     cdef Py_ssize_t height = OUTPUT_PANEL // width if out.by_rows else OUTPUT_PANEL
+    cdef mask infinite = positive(zero())
+    # Contiguous float64 output can serve as the panel.
+    cdef Patch target = patch_at(out.blocks, 0, 0)
+    cdef bint direct = target.kind == FLOAT64 and sizeof(double) == (
+        target.column_stride if out.by_rows else target.row_stride)
+    if direct:
+        width = target.row_stride // <Py_ssize_t>sizeof(double)
     with nogil:
         while row < stop:
             rows = min(height, stop - row)
             for left in range(0, out.columns if out.by_rows else 0, 256):
-                columns = min(width, out.columns - left)
+                columns = min(256, out.columns - left)
+                if direct:
+                    panel = <double*>patch_at(out.blocks, row - out_row, left).data
                 read(table, row, rows, column + left, columns, shift_from(centres, left), panel,
                      width)
                 for j from 0 <= j < columns by LANES:
-                    infinite |= multiply(panel + j, rows, width,
+                    infinite |= multiply(panel + j, rows, width, lanes_left(columns - j),
                                          load_first(factor + left + j, lanes_left(columns - j)))
-                write(out, row - out_row, rows, left, columns, panel, width)
+                if not direct:
+                    write(out, row - out_row, rows, left, columns, panel, width)
             for j in range(0 if out.by_rows else out.columns):
-                store(panel + (rows - 1) // LANES * LANES, zero())
+                if direct:
+                    panel = <double*>patch_at(out.blocks, row - out_row, j).data
                 read_column(table, row, rows, column + j, column_centre(centres, j), panel)
-                infinite |= multiply(panel, round_up(rows, LANES) // LANES, LANES, splat(factor[j]))
-                write(out, row - out_row, rows, j, 1, panel, 1)
+                infinite |= multiply(panel, rows // LANES, LANES, LANES, splat(factor[j]))
+                infinite |= multiply(panel + rows // LANES * LANES, 1, 0, rows % LANES,
+                                     splat(factor[j]))
+                if not direct:
+                    write(out, row - out_row, rows, j, 1, panel, 1)
             row += rows
     return not any_lane(infinite)
 
@@ -87,13 +100,15 @@ def project_rows(Table table not None, shift, matrix, bias, Table out not None, 
     cdef Arena arena = Arena()
     cdef double* panel = arena.take(height * (width + out_width))
     cdef double* result = panel + height * width
+    cdef Lookahead ahead = new_lookahead(arena, height * p * (stop - row > 2 * height), p)
     cdef vec value, check = zero()
     with nogil:
         while row < stop:
             rows = min(height, stop - row)
             read(table, row, rows, 0, p, centres, panel, width)
+            look_ahead(&ahead, table, row + rows, min(height, stop - row - rows))
             memset(panel + rows * width, 0, (round_up(rows, LANES) - rows) * width * sizeof(double))
-            multiply_rows(panel, width, rows, p, coef, padded, k, result, out_width)
+            multiply_rows(panel, width, rows, p, coef, padded, k, result, out_width, &ahead)
             for j from 0 <= j < k by LANES:
                 for i in range(rows):
                     value = load(result + i * out_width + j) + load(constant + j)

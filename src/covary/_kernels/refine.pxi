@@ -20,23 +20,39 @@ cdef inline Twofold exactly(vec x) noexcept nogil:
     return Twofold(x, zero())
 
 
-cdef void read_exactly(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column,
-                       Shift shift, double* high, double* low) noexcept nogil:
-    """Read a column less its origin without rounding. The offset is not applied."""
-    cdef Centre scaled = Centre(splat(shift.scale[column]), zero(), zero())
-    cdef vec origin = splat(shift.origin[column])
-    cdef bint rounded = read_rounded_column(table, row, rows, column, &scaled, high)
+cdef void read_exactly(Table table, Py_ssize_t row, Py_ssize_t rows, Shift shift, Shift scale_only,
+                       double* stage, double* out, Py_ssize_t height) noexcept nogil:
+    """Read every column less its origin without rounding: `height` high parts, then as many
+    low parts, for each in turn. The offset is not applied."""
+    cdef Py_ssize_t i, j, q = table.columns, width = round_up(q, LANES), step = 2 * height + LANES
+    cdef bint rounded = False
+    cdef vec square[LANES]
+    cdef Centre centre
     cdef Twofold x
-    cdef Py_ssize_t i
-    for i from 0 <= i < rows by LANES:
-        store(low + i, sum_error(load(high + i), -origin))
-        store(high + i, load(high + i) - origin)
-    if rounded:
-        add_rounding(table, row, rows, column, shift.scale[column], low, 1)
+    cdef double* high
+    cdef int k
+    if table.by_rows:
+        rounded = read_rounded(table, row, rows, 0, q, scale_only, stage, width)
+        for j from 0 <= j < q by LANES:
+            for i from 0 <= i < rows by LANES:
+                for k in range(LANES):
+                    square[k] = load(stage + (i + k) * width + j)
+                transpose(square)
+                for k in range(LANES):
+                    store(out + (j + k) * step + i, square[k])
+    for j in range(q):
+        high, centre = out + j * step, column_centre(scale_only, j)
+        if not table.by_rows:
+            rounded = read_rounded_column(table, row, rows, j, &centre, high)
         for i from 0 <= i < rows by LANES:
-            x = normalised(Twofold(load(high + i), load(low + i)))
-            store(high + i, x.high)
-            store(low + i, x.low)
+            store(high + height + i, sum_error(load(high + i), splat(-shift.origin[j])))
+            store(high + i, load(high + i) - shift.origin[j])
+        if rounded:
+            add_rounding(table, row, rows, j, shift.scale[j], high + height, 1)
+            for i from 0 <= i < rows by LANES:
+                x = normalised(Twofold(load(high + i), load(high + height + i)))
+                store(high + i, x.high)
+                store(high + height + i, x.low)
 
 
 def residual_sums(Table table not None, Table weights, bint omit, shift, coefficients,
@@ -49,15 +65,18 @@ def residual_sums(Table table not None, Table weights, bint omit, shift, coeffic
     cdef Py_ssize_t p = len(coefficients) - 1
     cdef const double* coef = doubles(coefficients, p + 1)
     cdef Shift centres = shift_in(shift, table.columns)
-    cdef Py_ssize_t height = min(round_up(stop - row, LANES), 64 if table.by_rows else 256)
+    cdef Py_ssize_t height = min(round_up(stop - row, LANES), 32 if table.by_rows else 128)
     cdef Py_ssize_t i, j, rows, step = 2 * height + LANES
     result = empty((2, p + 2))
     cdef double* out = doubles(result, 2 * (p + 2))
     cdef Arena arena = Arena()
-    cdef double* panel = arena.zeros((p + 2) * (step + 2 * LANES))
-    cdef double* residuals = panel + p * step
-    cdef double* weight = residuals + step
-    cdef Twofold* sums = <Twofold*>(weight + step)
+    cdef Py_ssize_t width = round_up(table.columns, LANES)
+    cdef double* panel = arena.zeros(width * (step + height + 1) + step + 2 * LANES * (p + 2))
+    cdef double* residuals = panel + target * step
+    cdef double* weight = panel + width * step
+    cdef double* stage = weight + step
+    cdef double* nothing = stage + width * height
+    cdef Twofold* sums = <Twofold*>(nothing + width)
     cdef Twofold r, x, weighted, running
     cdef vec w
     cdef double* kept = NULL if each is None else doubles(each, stop - row)
@@ -65,14 +84,10 @@ def residual_sums(Table table not None, Table weights, bint omit, shift, coeffic
         while row < stop:
             rows = min(height, stop - row)
             weigh_rows(weights, row, rows, False, NULL, 0, 0, weight)
-            for j in range(table.columns - 1, -1, -1):
-                # Other targets are read only for their gaps, into a slot that is filled later.
-                if j < p or j == target or omit:
-                    i = j if j < p else p if j == target else 0
-                    read_exactly(table, row, rows, j, centres, panel + i * step,
-                                 panel + i * step + height)
-                    if omit:
-                        drop_gaps(panel + i * step, rows, weight)
+            read_exactly(table, row, rows, centres, Shift(centres.scale, nothing, nothing), stage,
+                         panel, height)
+            for j in range(table.columns if omit else 0):
+                drop_gaps(panel + j * step, rows, weight)
             for i from 0 <= i < rows by LANES:
                 r = Twofold(load(residuals + i), load(residuals + height + i))
                 add_product(&r, exactly(splat(-coef[p])), exactly(splat(1)))

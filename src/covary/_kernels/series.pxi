@@ -1,7 +1,7 @@
 # Summaries of series, or of pairs of series, each with its own gaps and weights.
 #
 # Series are taken a strip at a time. A vector holds one row of neighbouring series or, where
-# each series is long and contiguous, neighbouring rows of one. `sum_panel` serves both.
+# each series is long and contiguous, neighbouring rows of one. `sum_feeds` serves both.
 
 cdef enum:
     STRIP = 256  # series
@@ -18,49 +18,65 @@ cdef struct Strip:
     Summary* summaries
 
 
-cdef inline void add_row(Sums* sums, double** panels, Py_ssize_t at, bint paired, bint weighted,
-                         bint omit) noexcept nogil:
-    cdef vec x = load(panels[0] + at), y = load(panels[1] + at) if paired else zero()
-    cdef vec weight = load(panels[2] + at) if weighted else splat(1)
+cdef struct Feed:
+    # One vector's width of an input: in a panel, or where the caller has it.
+    const double* values
+    Py_ssize_t step, ahead
+    Centre centre
+
+
+cdef inline vec next_of(Feed* feed) noexcept nogil:
+    prefetch(feed.values + feed.ahead)
+    feed.values += feed.step
+    return centred(load(feed.values - feed.step), feed.centre)
+
+
+cdef inline void add_row(Sums* sums, Feed* x_feed, Feed* y_feed, const double* weights,
+                         bint paired, bint weighted, bint omit) noexcept nogil:
+    cdef vec x = next_of(x_feed), y = next_of(y_feed) if paired else zero()
+    cdef vec weight = load(weights) if weighted else splat(1)
     cdef mask present = positive(weight)
     if omit:
         present &= is_number(x) & is_number(y)
     add_point(sums, x, y, weight, present, paired, weighted)
 
 
-cdef inline void sum_rows(const Strip* strip, Py_ssize_t at, Py_ssize_t rows, Py_ssize_t width,
-                          Sums* sums, bint paired, bint weighted, bint omit) noexcept nogil:
-    cdef double* panels[3]
-    cdef Sums even = no_sums(), odd = no_sums()  # two chains hide the latency of each
-    cdef Py_ssize_t i
-    for i in range(3):
-        panels[i] = strip.panels[i] + at
-    for i in range(0, rows - 1, 2):
-        add_row(&even, panels, i * width, paired, weighted, omit)
-        add_row(&odd, panels, (i + 1) * width, paired, weighted, omit)
-    if rows % 2:
-        add_row(&even, panels, (rows - 1) * width, paired, weighted, omit)
-    add_sums(&even, &odd, paired)
+cdef inline void sum_rows(const Feed* feeds, Py_ssize_t rows, Sums* sums, bint paired,
+                          bint weighted, bint omit) noexcept nogil:
+    cdef Feed x = feeds[0], y = feeds[paired]
+    cdef const double* weights = feeds[2].values
+    cdef Sums even = no_sums(), odd = no_sums()
+    cdef Py_ssize_t i = 0, step = feeds[2].step
+    # A series has so few sums that a second chain is needed to hide their latency.
+    while i + 1 < (0 if paired else rows):
+        add_row(&even, &x, &y, weights + i * step, paired, weighted, omit)
+        add_row(&odd, &x, &y, weights + (i + 1) * step, paired, weighted, omit)
+        i += 2
+    while i < rows:
+        add_row(&even, &x, &y, weights + i * step, paired, weighted, omit)
+        i += 1
+    if not paired:
+        add_sums(&even, &odd, paired)
     if not (weighted or omit):
         even.weights.count = zero()  # `sum_strip` knows it, so the loop need not count
     add_sums(sums, &even, paired)
 
 
-cdef void sum_panel(const Strip* strip, Py_ssize_t at, Py_ssize_t rows, Py_ssize_t width,
+cdef void sum_feeds(const Strip* strip, const Feed* feeds, Py_ssize_t rows,
                     Sums* sums) noexcept nogil:
-    """Add up one vector's width of the panels. Constant flags give each case its own loop."""
+    """Add up x, y and the weights. Constant flags give each case its own loop."""
     if strip.weighted and strip.paired:
-        sum_rows(strip, at, rows, width, sums, True, True, strip.omit)
+        sum_rows(feeds, rows, sums, True, True, strip.omit)
     elif strip.weighted:
-        sum_rows(strip, at, rows, width, sums, False, True, strip.omit)
+        sum_rows(feeds, rows, sums, False, True, strip.omit)
     elif strip.omit and strip.paired:
-        sum_rows(strip, at, rows, width, sums, True, False, True)
+        sum_rows(feeds, rows, sums, True, False, True)
     elif strip.omit:
-        sum_rows(strip, at, rows, width, sums, False, False, True)
+        sum_rows(feeds, rows, sums, False, False, True)
     elif strip.paired:
-        sum_rows(strip, at, rows, width, sums, True, False, False)
+        sum_rows(feeds, rows, sums, True, False, False)
     else:
-        sum_rows(strip, at, rows, width, sums, False, False, False)
+        sum_rows(feeds, rows, sums, False, False, False)
 
 
 cdef void take_residuals(const Strip* strip, Py_ssize_t at, Py_ssize_t rows, Py_ssize_t width,
@@ -97,48 +113,88 @@ cdef void read_strip(Table table, const Strip* strip, Shift shift, Py_ssize_t ro
                          (panel if errors == NULL else errors) + j, width)
 
 
-cdef void read_panels(Table x, Table y, Table weights, const Strip* strip, Py_ssize_t row,
-                      Py_ssize_t rows, Py_ssize_t first, Py_ssize_t columns,
-                      Py_ssize_t width) noexcept nogil:
-    read_strip(x, strip, strip.x_read, row, rows, first, columns, width, strip.panels[0],
-               strip.panels[3] if strip.exact else NULL)
-    if strip.paired:
-        read_strip(y, strip, strip.y_read, row, rows, first, columns, width, strip.panels[1],
-                   strip.panels[4] if strip.exact else NULL)
+cdef inline bint feed_from(Table table, const Strip* strip, int input, Shift shift, Py_ssize_t row,
+                           Py_ssize_t rows, Py_ssize_t first, Py_ssize_t columns, Py_ssize_t width,
+                           Feed* feed) noexcept nogil:
+    """Point a feed at float64 rows that can be read in whole vectors where they lie, and return
+    True; or else copy them, centred, as `read_strip` does."""
+    cdef const Block* block = block_of(table, strip.column + first)
+    cdef Patch patch = patch_at(block, row, strip.column + first)
+    cdef bint in_place = patch.kind == FLOAT64 and input < 2 and not strip.exact
+    if columns:  # a row's last vector runs on into the next rows, in lanes that are ignored
+        in_place &= (block.by_rows and patch.column_stride == sizeof(double)
+                     and patch.row_stride > 0 and patch.columns >= columns
+                     and patch.rows >= rows + (LANES if columns % LANES else 0))
+        feed.step = patch.row_stride // sizeof(double)
+    else:
+        in_place &= patch.row_stride == sizeof(double) and patch.rows >= rows and rows % LANES == 0
+        feed.step = LANES
+    if in_place:
+        feed.values = <const double*>patch.data
+        feed.ahead = feed.step * rows if columns else READ_AHEAD // sizeof(double)
+        return True
+    read_strip(table, strip, shift, row, rows, first, columns, width, strip.panels[input],
+               strip.panels[3 + input] if strip.exact and input < 2 else NULL)
+    feed.values, feed.step, feed.ahead = strip.panels[input], width if columns else LANES, 0
+    feed.centre = no_centre()
+    return False
+
+
+cdef void feed_all(Table x, Table y, Table weights, const Strip* strip, Py_ssize_t row,
+                   Py_ssize_t rows, Py_ssize_t first, Py_ssize_t columns, Py_ssize_t width,
+                   Feed* feeds, bint* in_place) noexcept nogil:
+    in_place[0] = feed_from(x, strip, 0, strip.x_read, row, rows, first, columns, width, feeds)
+    in_place[1] = strip.paired and feed_from(y, strip, 1, strip.y_read, row, rows, first, columns,
+                                             width, feeds + 1)
     if strip.weighted:
-        read_strip(weights, strip, strip.none, row, rows, first, columns, width, strip.panels[2],
-                   NULL)
+        feed_from(weights, strip, 2, strip.none, row, rows, first, columns, width, feeds + 2)
 
 
 cdef void sum_across(Table x, Table y, Table weights, Strip* strip) noexcept nogil:
     cdef Py_ssize_t width = round_up(strip.columns, LANES), height = SERIES_PANEL // width
-    cdef Py_ssize_t j, rows, done = 0
+    cdef Py_ssize_t i, j, rows, done = 0
+    cdef Feed feeds[3]
+    cdef bint in_place[2]
     while done < strip.rows:
         rows = min(height, strip.rows - done)
-        read_panels(x, y, weights, strip, strip.row + done, rows, 0, strip.columns, width)
+        feed_all(x, y, weights, strip, strip.row + done, rows, 0, strip.columns, width, feeds,
+                 in_place)
         for j from 0 <= j < width by LANES:
             if strip.exact:
                 take_residuals(strip, j, rows, width, load_centre(strip.x, j, LANES),
                                load_centre(strip.y, j, LANES), strip.summaries[j // LANES].slope)
-            sum_panel(strip, j, rows, width, &strip.sums[j // LANES])
+            if in_place[0]:
+                feeds[0].centre = load_centre(strip.x, j, LANES)
+            if in_place[1]:
+                feeds[1].centre = load_centre(strip.y, j, LANES)
+            sum_feeds(strip, feeds, rows, &strip.sums[j // LANES])
+            for i in range(3):
+                feeds[i].values += LANES
         done += rows
 
 
 cdef void sum_along(Table x, Table y, Table weights, Strip* strip, int series) noexcept nogil:
     cdef Sums lanes = no_sums()
-    cdef Py_ssize_t i, done, rows, padded
-    for done from 0 <= done < strip.rows by SERIES_PANEL // 2:
-        rows = min(<Py_ssize_t>SERIES_PANEL // 2, strip.rows - done)
+    cdef Py_ssize_t i, rows, padded, done = 0
+    cdef Feed feeds[3]
+    cdef bint in_place[2]
+    while done < strip.rows:
+        rows = min(<Py_ssize_t>SERIES_PANEL, strip.rows - done)
         padded = round_up(rows, LANES)
-        read_panels(x, y, weights, strip, strip.row + done, rows, series, 0, 1)
+        feed_all(x, y, weights, strip, strip.row + done, rows, series, 0, 1, feeds, in_place)
         if strip.exact:
             take_residuals(strip, 0, padded // LANES, LANES, column_centre(strip.x, series),
                            column_centre(strip.y, series),
                            splat(lane(strip.summaries.slope, series)))
+        if in_place[0]:
+            feeds[0].centre = column_centre(strip.x, series)
+        if in_place[1]:
+            feeds[1].centre = column_centre(strip.y, series)
         for i in range(rows, padded):
             strip.panels[0][i] = NAN if strip.omit else 0
             strip.panels[1][i] = strip.panels[2][i] = 0
-        sum_panel(strip, 0, padded // LANES, LANES, &lanes)
+        sum_feeds(strip, feeds, padded // LANES, &lanes)
+        done += rows
     cdef Weights pooled = pooled_weights(lanes.weights)
     lanes.x.bits = keep(~equal(lanes.x.bits, zero()), splat(1))
     lanes.y.bits = keep(~equal(lanes.y.bits, zero()), splat(1))
@@ -168,8 +224,12 @@ cdef void guess_centres(Table x, Table y, Table weights, Strip* strip) noexcept 
     cdef const double* weight
     # Short series are about to be read whole, and their first rows start that stream.
     cdef Py_ssize_t row = strip.row + ((strip.rows - rows) // 2 if strip.rows > RUN else 0)
-    strip.x_read = strip.y_read = strip.none
-    read_panels(x, y, weights, strip, row, rows, 0, strip.columns, width)
+    read_strip(x, strip, strip.none, row, rows, 0, strip.columns, width, strip.panels[0], NULL)
+    if strip.paired:
+        read_strip(y, strip, strip.none, row, rows, 0, strip.columns, width, strip.panels[1], NULL)
+    if strip.weighted:
+        read_strip(weights, strip, strip.none, row, rows, 0, strip.columns, width, strip.panels[2],
+                   NULL)
     for j from 0 <= j < width by LANES:
         weight = strip.panels[2] + j if strip.weighted else NULL
         centre.origin = pilot_origin(strip.panels[0] + j, strip.panels[1] + j if strip.paired

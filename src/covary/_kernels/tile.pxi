@@ -16,8 +16,47 @@ cdef struct Product:
     bint add
 
 
-cdef inline void tile(const void* a, const vector* b, double* c, Product shape,
-                      int vectors) noexcept nogil:
+cdef struct Lookahead:
+    # Cache lines that the next block of rows will need. Tiles fetch one at each step, so that
+    # memory and arithmetic overlap. The list is followed by room for a tile's depth.
+    const char** lines
+    Py_ssize_t next, count, capacity
+
+
+cdef Lookahead new_lookahead(Arena arena, Py_ssize_t values, Py_ssize_t depth) except *:
+    cdef Lookahead ahead
+    ahead.next, ahead.count, ahead.capacity = 0, 0, min(values // 4, 8192) if values else 0
+    ahead.lines = <const char**>arena.zeros(ahead.capacity + depth)
+    return ahead
+
+
+cdef void look_ahead(Lookahead* ahead, Table table, Py_ssize_t row, Py_ssize_t rows) noexcept nogil:
+    cdef Py_ssize_t i, k, runs, gap, span, lines, j = 0, count = 0
+    cdef const char** out = ahead.lines
+    cdef const Block* block
+    cdef Patch patch
+    while j < table.columns and rows > 0:
+        block = block_of(table, j)
+        patch = patch_at(block, row, j)
+        patch.rows = min(patch.rows, rows)
+        runs, gap, span = patch.columns, patch.column_stride, patch.rows * patch.row_stride
+        if block.by_rows:
+            runs, gap, span = patch.rows, patch.row_stride, patch.columns * patch.column_stride
+        if 0 < gap - span < CACHE_LINE or gap == span:
+            runs, span = 1, runs * gap
+        for k in range(runs if span <= 16 * patch.rows * patch.columns else 0):
+            lines = min((span + CACHE_LINE - 1) // CACHE_LINE, ahead.capacity - count)
+            for i in range(lines):
+                out[count + i] = patch.data + k * gap + i * CACHE_LINE
+            count += max(lines, 0)
+        j += patch.columns
+    ahead.next, ahead.count = 0, count
+
+
+cdef inline void tile(const void* a, const vector* b, double* c, Product shape, int height,
+                      int vectors, Lookahead* ahead) noexcept nogil:
+    cdef const char** lines = ahead.lines + ahead.next
+    ahead.next = min(ahead.next + shape.depth, ahead.count)
     cdef vector sums[LANES][TILE_VECTORS]
     cdef vector row[TILE_VECTORS]
     cdef vector factor
@@ -25,7 +64,7 @@ cdef inline void tile(const void* a, const vector* b, double* c, Product shape,
     cdef int i, j, half, halves = 1 if vector is vec else FLOAT_LANES // LANES
     cdef Py_ssize_t d
     cdef double* out
-    for i in range(LANES):
+    for i in range(height):
         for j in range(vectors):
             if vector is vec:
                 sums[i][j] = zero()
@@ -34,9 +73,10 @@ cdef inline void tile(const void* a, const vector* b, double* c, Product shape,
             for half in range(halves):
                 prefetch(c + i * shape.c_row + (j * halves + half) * LANES)
     for d in range(shape.depth):
+        prefetch(lines[d])
         for j in range(vectors):
             row[j] = b[d * shape.b_depth + j * shape.b_vector]
-        for i in range(LANES):
+        for i in range(height):
             if vector is vec:
                 factor = splat((<const double*>a)[i * shape.a_row + d * shape.a_depth])
                 for j in range(vectors):
@@ -45,7 +85,7 @@ cdef inline void tile(const void* a, const vector* b, double* c, Product shape,
                 factor = splat_float((<const float*>a)[i * shape.a_row + d * shape.a_depth])
                 for j in range(vectors):
                     sums[i][j] = muladd_float(factor, row[j], sums[i][j])
-    for i in range(LANES):
+    for i in range(height):
         for j in range(vectors):
             factor = sums[i][j]
             for half in range(halves):
@@ -57,18 +97,18 @@ cdef inline void tile(const void* a, const vector* b, double* c, Product shape,
                 store(out, load(out) + part if shape.add else part)
 
 
-cdef inline void tile_of(const void* a, const vector* b, double* c, Product shape,
-                         Py_ssize_t vectors) noexcept nogil:
+cdef inline void tile_of(const void* a, const vector* b, double* c, Product shape, int height,
+                         Py_ssize_t vectors, Lookahead* ahead) noexcept nogil:
     """A tile of up to TILE_VECTORS. Only a constant size keeps its sums in registers."""
     cdef Py_ssize_t values = LANES if vector is vec else FLOAT_LANES
     if vectors == TILE_VECTORS:
-        tile(a, b, c, shape, TILE_VECTORS)
+        tile(a, b, c, shape, height, TILE_VECTORS, ahead)
         return
     while vectors >= 2:
-        tile(a, b, c, shape, 2)
+        tile(a, b, c, shape, height, 2, ahead)
         b, c, vectors = b + 2 * shape.b_vector, c + 2 * values, vectors - 2
     if vectors:
-        tile(a, b, c, shape, 1)
+        tile(a, b, c, shape, height, 1, ahead)
 
 
 cdef inline Py_ssize_t tile_vectors(Py_ssize_t left) noexcept nogil:
@@ -78,12 +118,13 @@ cdef inline Py_ssize_t tile_vectors(Py_ssize_t left) noexcept nogil:
 
 cdef void multiply_rows(const double* panel, Py_ssize_t width, Py_ssize_t rows, Py_ssize_t depth,
                         const double* matrix, Py_ssize_t matrix_width, Py_ssize_t columns,
-                        double* out, Py_ssize_t out_width) noexcept nogil:
+                        double* out, Py_ssize_t out_width, Lookahead* ahead) noexcept nogil:
     """out = panel @ matrix, with `rows` and `columns` rounded up to whole vectors."""
     cdef Py_ssize_t i, vectors, j = 0
     while j < columns:
         vectors = tile_vectors(round_up(columns - j, LANES) // LANES)
         for i from 0 <= i < rows by LANES:
             tile_of(panel + i * width, <const vec*>(matrix + j), out + i * out_width + j,
-                    Product(depth, width, 1, matrix_width // LANES, 1, out_width, False), vectors)
+                    Product(depth, width, 1, matrix_width // LANES, 1, out_width, False), LANES,
+                    vectors, ahead)
         j += vectors * LANES
