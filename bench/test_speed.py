@@ -14,8 +14,9 @@ from contestants.registry import library
 from machine import PAUSE
 from workloads import CORE, LOOPS, WORKLOADS
 
-from covary._descent import RowSurface, descend
+from covary._descent import descend
 from covary._rows import Rows
+from covary._surface import RowSurface
 from covary._wide import Columns
 
 

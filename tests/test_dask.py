@@ -103,7 +103,9 @@ def assert_same(got, expected, rtol=1e-10, atol=0):
         return
     for labels, expected_labels in zip(getattr(got, "axes", ()), getattr(expected, "axes", ())):
         assert list(labels) == list(expected_labels)
-    np.testing.assert_allclose(np.asarray(got), np.asarray(expected), rtol, atol, strict=True)
+    got, expected = np.asarray(got), np.asarray(expected)
+    assert (got.shape, got.dtype) == (expected.shape, expected.dtype)
+    np.testing.assert_allclose(got, expected, rtol, atol)
 
 
 def computed(values):

@@ -324,3 +324,19 @@ def test_many_weak_or_one_hot_columns(condition, levels, rng):
     assert fit.rank == 33 + max(levels - 1, 0)
     assert coefficient_error(fit.coef[:33], SimpleNamespace(coef=coef, sizes=half.std(0))) < 1e-9
     assert_near(fit.residual_std, np.linalg.norm(errors) * np.sqrt(2 / (599 - fit.rank)), 1e-6)
+
+
+@pytest.mark.parametrize("rows", [30, 700])
+@pytest.mark.parametrize("options", [{}, {"alpha": 2.0}, {"intercept": False}, {"cov_type": "HC1"}])
+def test_hundreds_of_targets(rows, options, rng):
+    X = rng.standard_normal((rows, 3)) + 50
+    y = X @ rng.standard_normal((3, 400)) + rng.standard_normal((rows, 400))
+    y[4, 399] = nan
+    fit = covary.regress(X, y, nan_policy="omit", **options)
+    for k in (0, 124, 125, 399):
+        alone = covary.regress(np.delete(X, 4, 0), np.delete(y[:, k], 4), **options)
+        for field in ("coef", "intercept", "stderr", "r2", "fvalue", "residual_std"):
+            np.testing.assert_allclose(getattr(fit, field)[k], getattr(alone, field), rtol=1e-8)
+        np.testing.assert_allclose(fit.predict(X)[:, k], alone.predict(X), rtol=1e-9)
+    with pytest.raises(ValueError, match="row 4, column 399"):
+        covary.regress(X, y)

@@ -320,3 +320,20 @@ def test_it_is_an_error_if_both_svd_drivers_fail(break_driver, rng):
     break_driver("dgesvd")
     with pytest.raises(np.linalg.LinAlgError, match="SVD"):
         covary.pca(sample(rng, (30, 4)))
+
+
+def test_an_interrupt_while_starting_a_helper_stops_the_pass(monkeypatch):
+    from covary import _parallel
+
+    pool, begun = _parallel._pool(2), []
+
+    def submit(work, real=pool.submit):
+        if begun:
+            raise KeyboardInterrupt
+        begun.append(None)
+        return real(work)
+
+    monkeypatch.setattr(pool, "submit", submit)
+    with covary.threads(3), pytest.raises(KeyboardInterrupt):
+        _parallel.fold(begun.append, 10**6, lambda *_: None)
+    assert len(begun) < 10**6

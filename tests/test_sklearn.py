@@ -112,6 +112,8 @@ def test_regressors_have_the_same_types(name, dtype):
     X, y, _ = problem(200, 4, dtype=dtype)
     ours = getattr(covary.sklearn, name)().fit(X, y)
     theirs = getattr(linear_model, name)().fit(X, y)
+    if dtype == np.float32:  # before 1.9, scikit-learn's RidgeCV gave float64 here
+        theirs.coef_, theirs.intercept_ = theirs.coef_.astype(dtype), dtype(theirs.intercept_)
     assert_same(ours.coef_, theirs.coef_, 1e-4)
     assert_same(ours.intercept_, theirs.intercept_, 1e-4)
     for rows in (X, X[:1], X.astype(float), X.astype(np.float32)):

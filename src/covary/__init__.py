@@ -1,12 +1,13 @@
 """Fast, accurate variance, covariance, linear regression and PCA."""
 
 from ._config import show_config
-from ._descent import Descent, History, gradient_descent, mse, mse_gradient
+from ._descent import Descent, History, gradient_descent
 from ._groups import Groups, groupby
 from ._kernels import VERSION as __version__  # noqa: F401
 from ._line import Line, fit_line
 from ._many import Lines, Regressions, Statistic
 from ._moments import Moments
+from ._mse import mse, mse_gradient
 from ._parallel import threads
 from ._pca import PrincipalComponents, pca
 from ._regression import Regression, regress

@@ -13,16 +13,16 @@ import numpy as np
 from . import _blocks, _kernels
 from ._blocks import Grid, collection, is_frame, with_whole_rows
 from ._convert import is_lazy
-from ._descent import _read_one_target
-from ._factor import Factor, factor, merge
+from ._factor import Factor, factor, merge, require_rows
 from ._gaps import NAN_POLICIES, refuse_nonfinite
 from ._inference import Inference
 from ._input import Data, as_data, check_choice, labelled
 from ._line import Line, line_from
 from ._moments import Moments, matrix_of, moments_of
+from ._mse import read_one_target
 from ._pca import PrincipalComponents
 from ._projection import centre_into
-from ._regression import Regression, read_model, require_rows
+from ._regression import Regression, read_model
 from ._rows import Rows
 from ._series import COUNT, Series, evaluate, in_true_units, pooled, summarise
 from ._solve import Solution
@@ -210,7 +210,7 @@ def _robust_meat(solution: Solution, cov_type: str, rows: Rows) -> Any:
 def factor_for_descent(
     X: Values, y: Values, weights: Values, nan_policy: str
 ) -> tuple[Factor, list[Any] | None]:
-    merged = _for_model(X, y, weights, nan_policy, _read_one_target)
+    merged = _for_model(X, y, weights, nan_policy, read_one_target)
     summary, layout = merged._parts(with_targets=True)
     return summary, layout.names
 

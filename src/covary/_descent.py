@@ -1,7 +1,6 @@
-"""Gradient descent on the mean squared error, and that error and its gradient."""
+"""Gradient descent on the mean squared error."""
 
 import math
-import operator
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,12 +8,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from . import _kernels, _lapack
-from ._factor import Factor, factor
+from . import _kernels
 from ._gaps import no_shift
 from ._input import (
-    NUMBERS,
-    as_data,
     as_predictors,
     check_choice,
     check_count,
@@ -22,14 +18,10 @@ from ._input import (
     lazy_adapter,
 )
 from ._lapack import matmul, norms
-from ._parallel import fold_ranges, rows_per_task
+from ._mse import read_one_target, read_parameters
 from ._projection import Projection
-from ._refine import exact_residual_sums
-from ._regression import TOLERANCE, read_model, require_rows
-from ._rows import Rows
-from ._solve import solve
+from ._surface import Surface, surface_of
 from ._types import Floats, NanPolicy, Result, Values
-from ._wide import Columns, is_wide, solve_wide
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -105,97 +97,6 @@ class Descent(Result):
 
     def __repr__(self) -> str:
         return self._describe("coef", "intercept", "mse", "n_iter", "converged")
-
-
-class Surface:
-    """The squared error of centred [X y], held by its factor: a step costs p², whatever n is."""
-
-    def __init__(self, summary: Factor) -> None:
-        self.factor = require_rows(summary)
-        self.p = len(summary.origin) - 1
-        self.sizes = norms(summary.root)
-        self.values_per_step = summary.root.size
-
-    def gradient(self, scale: Floats) -> "_kernels.Gradient":
-        """The kernel, on columns times `scale`."""
-        root = self.factor.root
-        table = _kernels.Table(
-            [np.ascontiguousarray(root) if len(root) else np.zeros((1, self.p + 1))]
-        )
-        return _kernels.Gradient(table, None, no_shift(self.p + 1) * scale)
-
-    @property
-    def weight(self) -> float:
-        return self.factor.weight
-
-    def curvatures(self, factors: Floats) -> Floats:
-        """The squared singular values of centred X times `factors`, descending."""
-        return _lapack.svd(self.factor.root[:, : self.p] * factors)[1] ** 2
-
-    def steepest_curvature(self) -> float:
-        """The largest eigenvalue of the mean of x xᵀ, where x ends in a 1 for the intercept."""
-        design = np.zeros((len(self.factor.root) + 1, self.p + 1))
-        design[1:, :-1] = self.factor.root[:, :-1] / math.sqrt(self.factor.weight)
-        design[0, :-1], design[0, -1] = self.factor.origin[:-1], 1
-        largest = float(_lapack.svd(design)[1][0])
-        return largest * largest
-
-    def minimum(self) -> tuple[Floats, int]:
-        """The coefficients that `regress` gives, and the rank."""
-        solution = solve(self.factor, self.p, True, 0.0)
-        return solution.coef[:, 0], solution.rank
-
-    def shortest(self, coef: Floats) -> Floats:
-        """The coefficients of minimum norm that give the same fitted values."""
-        root = self.factor.root.copy()
-        root[:, -1] = matmul(root[:, :-1], coef)
-        return Surface(self.factor._replace(root=root)).minimum()[0]
-
-
-class RowSurface(Surface):
-    """The same error, summed over the rows at every step. A factor of wide data is no smaller."""
-
-    def __init__(self, columns: Columns) -> None:
-        self.columns, self.factor, self.p = columns, columns.factor, columns.p
-        self.sizes = columns.sizes
-        self.values_per_step = columns.rows.table.rows * self.p
-
-    def gradient(self, scale: Floats) -> "_kernels.Gradient":
-        rows = self.columns.rows
-        return _kernels.Gradient(rows.table, rows.weight_table, self.columns.shift * scale)
-
-    @property
-    def weight(self) -> float:
-        return self.factor.weight / self.columns.rows.unit
-
-    @cached_property
-    def _by_factor(self) -> Surface:
-        return Surface(factor(self.columns.rows, TOLERANCE))
-
-    def curvatures(self, factors: Floats) -> Floats:
-        return _lapack.top_eigenpairs(self.columns.gram(factors))[0]
-
-    def steepest_curvature(self) -> float:
-        if not is_wide(self.columns.rows):
-            return self._by_factor.steepest_curvature()
-        roots = self.columns.root_weights()[:, None] * math.sqrt(self.factor.weight)
-        gram = _lapack.add_gram(self.columns.gram(centred=False), roots)
-        return float(_lapack.top_eigenpairs(gram, 1)[0][0]) / self.factor.weight
-
-    def minimum(self) -> tuple[Floats, int]:
-        solution = solve_wide(self.columns.rows, True, 0.0)
-        return (solution.coef[:, 0], solution.rank) if solution else self._by_factor.minimum()
-
-    def shortest(self, coef: Floats) -> Floats:
-        rows = self.columns.rows
-        fitted = Projection(self.factor.shift(self.p), coef)(rows.X.table())[0]
-        return RowSurface(Columns(rows.with_columns(rows.X, as_data(fitted, "y")))).minimum()[0]
-
-
-def surface_of(rows: Rows) -> Surface:
-    if is_wide(rows) and (columns := Columns(rows)).ordinary:
-        return RowSurface(columns)
-    return Surface(factor(rows, TOLERANCE if rows.table.columns == 2 else 1e-9))
 
 
 def _run(
@@ -287,7 +188,7 @@ def descend(
 ) -> Descent:
     tol = check_number("tol", tol)
     max_iter = check_count("max_iter", max_iter)
-    start = _parameters(coef_init, intercept_init, surface.p, "coef_init")
+    start = read_parameters(coef_init, intercept_init, surface.p, "coef_init")
     shift, level = no_shift(surface.p), None
     if not _kernels.all_finite(surface.factor.origin):
         path, n_iter, converged = np.full((1, surface.p + 2), np.nan), 0, False
@@ -309,30 +210,6 @@ def descend(
     intercept, error = path[-1, -2:].tolist()
     coef, level = path[-1, :-2].copy(), intercept if level is None else level
     return Descent(coef, intercept, error, n_iter, converged, kept, names, shift, level)
-
-
-def _parameters(coef: Values, intercept: float, p: int, argument: str) -> Floats:
-    point = np.zeros(p + 1)
-    if coef is not None:
-        given = as_data(coef, argument).array().real
-        if given.size != p or given.ndim > 1:
-            raise ValueError(f"{argument} has shape {given.shape}, but X has {p} columns")
-        point[:p] = given
-    if not isinstance(intercept, NUMBERS):
-        raise TypeError(
-            f"{argument.replace('coef', 'intercept')} must be a number, not {intercept!r}"
-        )
-    point[p] = intercept
-    if not _kernels.all_finite(point):
-        raise ValueError(f"{argument} and the intercept must be finite")
-    return point
-
-
-def _read_one_target(X: Values, y: Values, weights: Values, nan_policy: str) -> Rows:
-    rows = read_model(X, y, weights, nan_policy)
-    if rows.y is not None and rows.y.columns != 1:
-        raise ValueError(f"y must be one column, not shape {rows.y.shape}")
-    return rows
 
 
 def gradient_descent(
@@ -384,7 +261,7 @@ def gradient_descent(
         summary, names = lazy.factor_for_descent(X, y, weights, nan_policy)
         surface = Surface(summary)
     else:
-        rows = _read_one_target(X, y, weights, nan_policy)
+        rows = read_one_target(X, y, weights, nan_policy)
         surface, names = surface_of(rows), rows.X.labels()
     return descend(
         surface,
@@ -396,70 +273,3 @@ def gradient_descent(
         max_iter=max_iter,
         history=history,
     )
-
-
-def _error_sums(
-    X: Values, y: Values, coef: Values, intercept: float, with_gradient: bool
-) -> tuple[Floats, Floats]:
-    """The means of r (x - origin), r and r², where r is fitted less observed; and that origin."""
-    rows = _read_one_target(X, y, None, "propagate")
-    table, n, p = rows.table, rows.table.rows, rows.table.columns - 1
-    point = _parameters(coef, intercept, p, "coef")
-    shift = _kernels.guess_shift(table, None, False)
-    miss, terms = _kernels.miss_at(table, shift, point)
-
-    def part(start: int, stop: int) -> Floats:
-        return _kernels.Gradient(table, None, shift, with_gradient).at(point, miss, start, stop)
-
-    sums = fold_ranges(part, n, rows_per_task(n, p + 2), operator.add)
-    if math.sqrt(sums[-1] / n) <= 1e-6 * terms:  # the residuals may be mostly rounding
-        shift[1] = 0
-        sums = exact_residual_sums(rows, shift, point, p)
-        sums[:-1] *= -1
-    return sums / n, shift[1, :p]
-
-
-def mse(X: Values, y: Values, coef: Values, intercept: float) -> float:
-    """The mean squared error of y against X @ coef + intercept.
-
-    Parameters
-    ----------
-    X, y : array_like
-        As for `regress`, with one target. A NaN propagates.
-    coef : array_like
-        One per column; a number will do for one column.
-    intercept : float
-
-    Returns
-    -------
-    float
-
-    Examples
-    --------
-    >>> covary.mse([0, 1, 2], [1, 3, 5], 2, 0)
-    1.0
-    """
-    return float(_error_sums(X, y, coef, intercept, False)[0][-1])
-
-
-def mse_gradient(X: Values, y: Values, coef: Values, intercept: float) -> tuple[Floats, float]:
-    """The gradient of `mse`.
-
-    Parameters
-    ----------
-    X, y, coef, intercept
-        As for `mse`.
-
-    Returns
-    -------
-    d_coef : ndarray
-    d_intercept : float
-
-    Examples
-    --------
-    >>> covary.mse_gradient([0, 1, 2], [1, 3, 5], 2, 0)
-    (array([-2.]), -2.0)
-    """
-    means, origin = _error_sums(X, y, coef, intercept, True)
-    with np.errstate(over="ignore", invalid="ignore"):
-        return 2 * (means[:-2] + origin * means[-2]), 2 * float(means[-2])

@@ -138,8 +138,10 @@ def _of_pair(rows: Rows, tolerance: float) -> tuple[list[float], Floats, Floats]
     s = summarise(x.table(), y.table(), rows.weight_table, rows.omit, "summary")[:, 0].tolist()
     x_norm, y_scale = math.sqrt(s[XX]), s[Y_MEAN][0]
     along, across = s[SLOPE] * x_norm, math.sqrt(s[RESIDUAL])
-    # That kernel keeps a residual sum to 1e-7 at worst, and better the larger it is.
-    if tolerance < 1e-7 and across * math.sqrt(tolerance) < 2e-7 * abs(along):
+    # That kernel takes a residual sum by subtraction, to 1e-7 at worst, unless it is so small a
+    # part of a task's squares that it has to be measured afresh.
+    afresh = across < 9e-4 * abs(along) and rows.table.rows < 2**17
+    if tolerance < 1e-7 and across * math.sqrt(tolerance) < 2e-7 * abs(along) and not afresh:
         return None
     root = np.array([[x_norm / s[X_MEAN][0], along / y_scale], [0, across / y_scale]])
     return s[:3], np.array([*zip(s[X_MEAN], s[Y_MEAN])]), root
@@ -215,3 +217,9 @@ def _by_further_passes(
         gram[weak] = gram[:, weak].T
         gram[np.ix_(weak, weak)] = own
     return _lapack.triangle(matmul(root, carried))
+
+
+def require_rows(summary: Factor) -> Factor:
+    if not summary.n:
+        raise ValueError("no rows are left to fit: each has a missing value or no weight")
+    return summary

@@ -154,7 +154,7 @@ class Inference:
         if self.robust is not None and s.whitener is not None and s.whitener.size:
             p = len(s.coef)
             # The coefficients in whitened coordinates, over the residual deviation.
-            fitted = matmul(matmul(s.root[:, :p], s.whitener).T, s.root[:, p:]).T
+            fitted = matmul(matmul(s.root[:, :p], s.whitener).T, matmul(s.root[:, :p], s.coef)).T
             scaled = t_values(fitted, self.residual_std[:, None])
             wald = [z @ _lapack.solve(meat[1:, 1:], z) for z, meat in zip(scaled, self.robust)]
             f_value = np.array(wald) / s.whitener.shape[1]

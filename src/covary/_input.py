@@ -93,12 +93,16 @@ class Data:
 
     def take(self, columns: Sequence[int]) -> "Data":
         """Some columns of a matrix, in place."""
+        labels = self.labels()
+        if isinstance(columns, range) and len(self.arrays()) == 1 and len(self.shape) == 2:
+            part = self.blocks[0][:, columns.start : columns.stop]
+            kept = [labels[j] if labels else j for j in columns]
+            return Data(self.argument, [part], part.shape, kept, self.index)
         every: list[Block] = []
         for block in self.blocks:
             chunks = [np.atleast_2d(chunk.T) for chunk in chunks_of(block)]
             every.extend(chunks[0] if len(chunks) == 1 else map(list, zip(*chunks)))
         blocks = [every[j] for j in columns]
-        labels = self.labels()
         names = labels and [labels[j] for j in columns]
         return Data(self.argument, blocks, (self.shape[0], len(blocks)), names, self.index)
 

@@ -167,11 +167,11 @@ def _upper_part(matrix: Floats) -> Floats:
 
 @_serial
 def triangle(rows: Floats) -> Floats:
-    """R of the QR factorisation of at least as many rows as columns, which it may overwrite."""
-    size = rows.shape[1]
+    """R of the QR factorisation of the rows, which it may overwrite."""
+    size = min(rows.shape)
     if size > 24:  # the recursive form does nearly all its work in matrix products
         return _upper_part(_linalg().lapack.dgeqrt(min(size, 32), rows, True)[0][:size])
-    return _upper_part(_linalg().lapack.dgeqrf(rows, 32 * size, True)[0][:size])
+    return _upper_part(_linalg().lapack.dgeqrf(rows, 32 * rows.shape[1], True)[0][:size])
 
 
 @_serial

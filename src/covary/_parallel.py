@@ -102,10 +102,14 @@ class _Fold(Generic[T]):
             while (index := self._claim()) is not None:
                 self._deliver(index, self.task(index))
         except BaseException:
-            with self.progress:
-                self.count = 0
-                self.progress.notify_all()
+            self.stop()
             raise
+
+    def stop(self) -> None:
+        """Let no further task begin."""
+        with self.progress:
+            self.count = 0
+            self.progress.notify_all()
 
     def _claim(self) -> int | None:
         with self.progress:
@@ -140,6 +144,7 @@ def fold(task: Callable[[int], T], count: int, combine: Callable[[T, T], T]) -> 
                 helpers.append(_pool(size - 1).submit(job.work))
         job.work()
     finally:
+        job.stop()  # Ctrl-C may have come outside `work`
         for helper in helpers:
             if not helper.cancel():
                 helper.result()

@@ -8,12 +8,11 @@ from typing import Any, Literal
 import numpy as np
 
 from . import _kernels
-from ._factor import Factor
+from ._factor import Factor, require_rows
 from ._gaps import no_shift
 from ._input import as_predictors, check_choice, lazy_adapter
 from ._lapack import matmul, norms
 from ._projection import Projection
-from ._regression import require_rows
 from ._report import Report, Section
 from ._rows import Rows
 from ._spectrum import (

@@ -6,14 +6,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ._factor import Factor, factor
+from ._factor import factor, require_rows
 from ._inference import COV_TYPES, Inference, intervals, plain, t_values, two_sided_pvalues
 from ._input import as_data, as_predictors, check_choice, check_number, lazy_adapter
 from ._projection import Projection
 from ._refine import refine
 from ._report import Report, Section
 from ._rows import Rows
-from ._solve import Solution, solve
+from ._solve import Solution, joined, solve
 from ._types import Floats, NanPolicy, Result, Values, read_only
 from ._wide import is_wide, solve_wide
 
@@ -209,17 +209,18 @@ def regression_from(
     return Regression(coef, intercept, solution.factor.n, Inference(solution), names, target_names)
 
 
-def require_rows(summary: Factor) -> Factor:
-    if not summary.n:
-        raise ValueError("no rows are left to fit: each has a missing value or no weight")
-    return summary
-
-
 def fit_rows(rows: Rows, intercept: bool, alpha: float) -> Solution:
     """Solve by the fastest route that keeps the coefficients within 1e-9."""
     if is_wide(rows) and (solution := solve_wide(rows, intercept, alpha)):
         return solution
-    solution = solve(require_rows(factor(rows, TOLERANCE)), rows.X.columns, intercept, alpha)
+    assert rows.y is not None
+    p, k = rows.X.columns, rows.y.columns
+    batch = max(2 * p, 128 - p)
+    if k > 2 * batch:  # the targets' products with each other would be most of the work
+        shared = rows.without_gaps()
+        targets = (rows.y.take(range(k)[j : j + batch]) for j in range(0, k, batch))
+        return joined([fit_rows(shared.with_columns(rows.X, y), intercept, alpha) for y in targets])
+    solution = solve(require_rows(factor(rows, TOLERANCE)), p, intercept, alpha)
     refine(rows, solution)
     return solution
 

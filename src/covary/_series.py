@@ -56,18 +56,12 @@ class Series:
                 given = " and ".join(f"{data.argument} {data.shape}" for data in inputs)
                 raise ValueError(f"axis=None needs equal shapes, not {given}")
             axis = int(np.argmax(first.shape))
-            arrays = [data.blocks[0] for data in inputs if len(data.arrays()) == 1]
-            for order in ("C", "F") if len(arrays) == len(inputs) and ndim > 1 else ():
-                if all(array.flags[order] for array in arrays):
-                    self._check_labels()
-                    inputs[:] = [_with_array(d, a.ravel(order)) for d, a in zip(inputs, arrays)]
-                    return inputs[0].shape
         if not isinstance(axis, int | np.integer):
             raise TypeError(f"axis must be an integer or None, not {axis!r}")
         if not -ndim <= axis < ndim:
             raise ValueError(f"axis {axis} is out of range for {ndim} dimensions")
         axis %= ndim
-        frames = self._check_labels()
+        frames = self._agreeing_frames()
         self.labels = (frames[0].index if axis else frames[0].names) if frames else None
         inputs[:] = [_rows_first(data, axis, ndim) for data in inputs]
         for pair in itertools.combinations(inputs, 2):
@@ -104,7 +98,7 @@ class Series:
             shape = data.shape
         return shape
 
-    def _check_labels(self) -> list[Data]:
+    def _agreeing_frames(self) -> list[Data]:
         """The inputs that are pandas frames, once it is clear that they agree."""
         frames = [data for data in self.inputs if data.index is not None and len(data.shape) == 2]
         for frame in frames[1:]:
@@ -121,16 +115,27 @@ class Series:
             check_choice("nan_policy", nan_policy, NAN_POLICIES)
         omit = nan_policy == "omit"
         if pool:
-            parts = [
-                pooled(summarise(self.x, self.y, self.weights, omit, "summary", 1, columns))
-                for columns in _pieces(self.x.columns, 2**15)
-            ]
-            values = evaluate(pooled(np.hstack(parts)), statistic, ddof)
+            values = evaluate(self._pooled_summary(omit), statistic, ddof)
         else:
             values = summarise(self.x, self.y, self.weights, omit, statistic, ddof)
         if nan_policy == "raise" and np.isnan(values).any():
             self.refuse_gaps()
         return values
+
+    def _pooled_summary(self, omit: bool) -> Floats:
+        x, y, weights = self.x, self.y, self.weights
+        arrays = [array for data in self.inputs for array in data.arrays()]
+        if len(arrays) == len(self.inputs) and len(self.shape) > 1:
+            order = np.argsort(arrays[0].strides)[::-1]
+            if all(array.transpose(order).flags.c_contiguous for array in arrays):
+                flat = [_kernels.Table([array.transpose(order).ravel()]) for array in arrays]
+                x, y, weights = flat[0], y and flat[1], weights and flat[-1]
+        pieces = _pieces(x.columns, 2**15)
+        return pooled(
+            np.hstack(
+                [pooled(summarise(x, y, weights, omit, "summary", 1, only)) for only in pieces]
+            )
+        )
 
     def refuse_gaps(self) -> None:
         weights = None if self.weights is None else self.inputs[-1].array()
@@ -184,7 +189,10 @@ def summarise(
     """A statistic of each column of x, or each pair of columns, with one row per field."""
     rows, first, columns = (x.rows, only.start, len(only)) if only else (x.rows, 0, x.columns)
     answer = _kernels.Answer(statistic, columns, ddof)
-    if rows * columns <= TASK_VALUES // 4 and (rows <= _LONG or columns < 8):
+    # Threads repay their start only past about 100 µs of work.
+    if rows * columns * (1 + (y is not None)) <= 0.75 * TASK_VALUES and (
+        rows <= _LONG or columns < 8
+    ):
         _kernels.summarise_series(x, y, weights, omit, answer, 0, 0, rows, first, columns)
         return answer.values
     cost = 1 + (y is not None) + (weights is not None)

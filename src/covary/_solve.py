@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -89,6 +90,27 @@ class Solution:
         return shift
 
 
+def joined(solutions: list[Solution]) -> Solution:
+    """One solution from those for successive targets on the same columns. It has no y in `root`."""
+    first, p = solutions[0], len(solutions[0].coef)
+
+    def columns(name: str) -> Floats:
+        arrays = [attrgetter(name)(solution) for solution in solutions]
+        return np.concatenate([arrays[0][:p], *(array[p:] for array in arrays)])
+
+    means = {name: columns(f"factor.{name}") for name in ("origin", "offset", "rounding")}
+    whole = replace(
+        first,
+        factor=first.factor._replace(**means).without_root(),  # type: ignore[arg-type]
+        root=first.root[:, :p],
+        sizes=columns("sizes"),
+        residual_norm=np.concatenate([solution.residual_norm for solution in solutions]),
+        coef=np.hstack([solution.coef for solution in solutions]),
+    )
+    whole.intercept = np.concatenate([solution.intercept for solution in solutions])
+    return whole
+
+
 def _units(sizes: Floats) -> Floats:
     return np.where(sizes, sizes, 1.0)
 
@@ -122,7 +144,7 @@ def solve(factor: Factor, p: int, intercept: bool, alpha: float) -> Solution:
         estimate = _ridge(root, sizes[:p], alpha, factor.weight)
     if alpha:
         estimate = estimate._replace(rank=partial(_rank, factor, root, sizes[:p], intercept))
-    if estimate.rank == p:
+    if estimate.rank == p and len(root) == len(sizes):
         residual_norm = norms(root[p:, p:])
     else:
         residual_norm = norms(root[:, p:] - matmul(root[:, :p], estimate.coef))
@@ -165,7 +187,7 @@ def _short_ridge(root: Floats, sizes: Floats, alpha: float) -> Estimate:
 def _least_squares(root: Floats, sizes: Floats, noise: Floats, weight: float) -> Estimate:
     p, units = len(sizes), _units(sizes)
     if p <= len(root) < root.shape[1]:
-        root = compact(np.vstack([root, np.zeros((root.shape[1] - len(root), root.shape[1]))]))
+        root = _lapack.triangle(np.array(root, order="F"))
     design, targets = root[:p, :p] / units, root[:p, p:]
     inverse = _lapack.invert_triangle(design) if len(design) == p else None
     # The inverse's norm bounds the smallest singular value, which spares most fits the SVD.

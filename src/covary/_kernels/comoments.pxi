@@ -1,103 +1,5 @@
 # The p × p co-moments: read a block of rows, pack it into strips, and multiply by tiles.
 
-cdef enum:
-    PADDING = 16  # columns come in multiples of this, which suits every vector width
-
-
-cdef struct Layout:
-    # The vectors from one strip of a panel to the next, and from one row to the next.
-    Py_ssize_t strip, row
-
-
-cdef inline void pack_strip(const double* stage, Py_ssize_t width, Py_ssize_t rows,
-                            const double* roots, real* strip, Py_ssize_t step,
-                            Powers* sums) noexcept nogil:
-    """Copy one vector's width of the rows, each times the root of its weight, and sum them."""
-    cdef vec x, factor, first = zero(), other = zero()
-    cdef mask bits = positive(zero())
-    cdef Py_ssize_t i
-    for i in range(rows):
-        x = load(stage + i * width)
-        if roots != NULL:
-            factor = splat(roots[i])
-            x = keep(positive(factor), x)
-        bits |= to_bits(x)
-        if roots != NULL:
-            x *= factor
-        first, other = other, muladd(x, factor, first) if roots != NULL else first + x
-        if real is float:
-            store_floats(strip + i * step, x)
-        elif roots != NULL or strip != stage:
-            store(strip + i * step, x)
-    add_powers(sums, Powers(first + other, zero(), from_bits(bits)))
-
-
-cdef void multiply_strips(const vector* panel, Layout at, Py_ssize_t rows,
-                          Py_ssize_t first, Py_ssize_t stop, double* products, Py_ssize_t width,
-                          Lookahead* ahead) noexcept nogil:
-    """Add panel.T @ panel[:, first:stop] to `products`, on and above the diagonal."""
-    cdef Py_ssize_t values = LANES if vector is vec else FLOAT_LANES
-    cdef Py_ssize_t i, skipped, vectors, j = first // values
-    while j * values < stop:
-        vectors = tile_vectors(round_up(stop, values) // values - j)
-        for i from 0 <= i < min((j + vectors) * values, stop) by LANES:
-            skipped = max(i // values - j, 0)
-            tile_of(<const char*>(panel + i // values * at.strip) + i % values * sizeof(float),
-                    panel + (j + skipped) * at.strip,
-                    products + i * width + (j + skipped) * values - first,
-                    Product(rows, 1, at.row * values, at.row, at.strip, width, True), LANES,
-                    vectors - skipped, ahead)
-        j += vectors
-
-
-cdef void multiply_last_column(const vec* panel, Layout at, Py_ssize_t rows,
-                               Py_ssize_t column, double* products,
-                               Lookahead* ahead) noexcept nogil:
-    """Add the products of a column that has a vector to itself, such as y after 8 or 32
-    predictors, as one row rather than as a tile of padding."""
-    cdef Py_ssize_t j, count = column // LANES + 1
-    for j from 0 <= j < count by TILE_VECTORS:
-        tile_of(panel + (count - 1) * at.strip, panel + j * at.strip, products + j * LANES,
-                Product(rows, 0, at.row * LANES, at.row, at.strip, 0, True), 1,
-                min(count - j, <Py_ssize_t>TILE_VECTORS), ahead)
-
-
-cdef void weigh_rows(Table weights, Py_ssize_t row, Py_ssize_t rows, bint omit,
-                     const double* stage, Py_ssize_t width, Py_ssize_t columns,
-                     double* out) noexcept nogil:
-    """The weight of each row, padded with zeros. With `omit`, a row with a gap has none."""
-    cdef Py_ssize_t i, j
-    cdef mask complete
-    for i in range(round_up(rows, LANES)):
-        out[i] = i < rows
-    if weights is not None:
-        read_column(weights, row, rows, 0, no_centre(), out)
-    for i in range(rows if omit else 0):
-        complete = is_number(zero())
-        for j from 0 <= j < columns by LANES:
-            complete &= is_number(load(stage + i * width + j))
-        out[i] *= not any_lane(~complete)
-
-
-def mark_complete(Table table not None, unsigned char[::1] complete):
-    """Mark the rows that have no NaN."""
-    cdef Py_ssize_t i, rows, row = 0, p = table.columns, width = round_up(p, LANES)
-    cdef Py_ssize_t height = min(round_up(4096 // width + 1, 8), 256)
-    cdef Arena arena = Arena()
-    cdef double* stage = arena.zeros(height * (width + 1) + 2 * p)
-    cdef double* flags = stage + height * width
-    cdef Shift none = Shift(flags + height, flags + height + p, flags + height + p)
-    with nogil:
-        fill_with(1, none.scale, p)
-        while row < table.rows:
-            rows = min(height, table.rows - row)
-            read(table, row, rows, 0, p, none, stage, width)
-            weigh_rows(None, row, rows, True, stage, width, p, flags)
-            for i in range(rows):
-                complete[row + i] = flags[i] != 0
-            row += rows
-
-
 cdef void expand_gaps(double* stage, Py_ssize_t width, Py_ssize_t rows,
                       Py_ssize_t padded) noexcept nogil:
     """Turn each row x into [x², x, 1], all zero where x is missing."""
@@ -111,30 +13,6 @@ cdef void expand_gaps(double* stage, Py_ssize_t width, Py_ssize_t rows,
             store(at, keep(is_number(x), x * x))
             store(at + padded, keep(is_number(x), x))
             store(at + 2 * padded, keep(is_number(x), splat(1)))
-
-
-def guess_shift(Table table not None, Table weights, bint omit):
-    """A first centre for each column: its rows are scale, origin and offset."""
-    cdef Py_ssize_t i, j, p = table.columns, width = round_up(p, LANES)
-    cdef Py_ssize_t rows = min(table.rows, <Py_ssize_t>PILOT_ROWS), row = (table.rows - rows) // 2
-    result = zeros((3, p))
-    cdef Shift shift = shift_in(result, p)
-    cdef Arena arena = Arena()
-    cdef double* values = arena.zeros(rows * width)
-    cdef double strip[PILOT_ROWS][LANES]
-    cdef double strip_weights[PILOT_ROWS][LANES]
-    cdef double row_weights[PILOT_ROWS]
-    for j in range(p):
-        shift.scale[j] = 1
-    read(table, row, rows, 0, p, shift, values, width)
-    weigh_rows(weights, row, rows, omit, values, width, p, row_weights)
-    for j from 0 <= j < p by LANES:
-        for i in range(rows):
-            store(strip[i], load(values + i * width + j))
-            store(strip_weights[i], splat(row_weights[i]))
-        store_first(shift.origin + j, pilot_origin(strip[0], NULL, strip_weights[0], rows, LANES),
-                    lanes_left(p - j))
-    return result
 
 
 cdef struct Pass:
@@ -236,7 +114,7 @@ cdef class Products:
         if parts == 1 and rows > 2 * job.recent_blocks * job.height and self.size < 2**17:
             job.recent = arena.zeros(self.size)
         job.last = NULL
-        if self.columns % LANES == 1 and parts == 1 and not single and (kept == 1 or not self.first):
+        if self.columns % LANES == 1 and kept in (1, self.columns) and parts == 1 and not single:
             job.last = arena.zeros(job.width)
         return job
 
@@ -361,52 +239,3 @@ cdef inline Py_ssize_t block_height(Py_ssize_t columns, Py_ssize_t kept) noexcep
     if columns > 4 * kept and columns > 512:
         return 64
     return 128 if columns <= 16 else 64 if columns <= 64 else 128 if columns <= 256 else 256
-
-
-cdef void centre_products(double* matrix, Py_ssize_t width, Py_ssize_t p, const double* sums,
-                          const double* deviations) noexcept nogil:
-    """Turn a padded upper triangle about a shift into full, contiguous co-moments."""
-    cdef Py_ssize_t i, j, top, left
-    for i in range(p):
-        for j in range(i, p):
-            matrix[i * p + j] = matrix[i * width + j] - sums[i] * deviations[j]
-    for top in range(0, p, 32):
-        for left in range(0, top + 1, 32):
-            for i in range(top, min(top + 32, p)):
-                for j in range(left, min(left + 32, i)):
-                    matrix[i * p + j] = matrix[j * p + i]
-
-
-def to_covariances(comoments, scales, double count, double weight, double divisor, double ddof):
-    """Turn co-moments into covariances, in place."""
-    cdef Py_ssize_t i, j, p = len(comoments)
-    cdef double* row = doubles(comoments, p * p)
-    cdef const double* scale = doubles(scales, p)
-    cdef vec by = degrees(splat(count), splat(weight), splat(divisor), ddof)
-    cdef int n
-    for i in range(p):
-        for j from 0 <= j < p by LANES:
-            n = lanes_left(p - j)
-            store_first(row + j, covariance(load_first(row + j, n), by, splat(scale[i]),
-                                            load_first(scale + j, n)), n)
-        row += p
-    return comoments
-
-
-def to_correlations(comoments):
-    """Turn co-moments into correlations, in place."""
-    cdef Py_ssize_t i, j, p = len(comoments)
-    cdef double* row = doubles(comoments, p * p)
-    cdef Arena arena = Arena()
-    cdef double* norms = arena.zeros(p + LANES)
-    cdef int n
-    for i in range(p):
-        norms[i] = sqrt(row[i * p + i])
-    for i in range(p):
-        for j from 0 <= j < p by LANES:
-            n = lanes_left(p - j)
-            store_first(row + j, correlation(load_first(row + j, n), splat(norms[i]),
-                                             load(norms + j)), n)
-        row[i] = round(row[i])  # exactly 1, or NaN
-        row += p
-    return comoments

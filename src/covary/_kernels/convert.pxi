@@ -71,9 +71,12 @@ cdef bint widen_as(const stored* values, const Patch* patch, double* out,
     cdef Py_ssize_t i, count = patch.columns, stride = patch.column_stride
     cdef Py_ssize_t line, ahead = patch.row_stride * patch.rows or count * stride
     for i in range(patch.rows):
-        for line in range(0, count * stride if stride <= 16 else 0, 64):
+        prefetch(<const char*>values + ahead)
+        for line in range(64, count * stride if stride <= 16 else 0, 64):
             prefetch(<const char*>values + ahead + line)
-        if stride != sizeof(stored):
+        if count < 8:  # too few to repay the start of a vectorised loop
+            rounded |= widen_run(values, stride, count & 7, half, out + i * width)
+        elif stride != sizeof(stored):
             rounded |= widen_run(values, stride, count, half, out + i * width)
         elif stored is uint16_t and half:
             widen_run(values, sizeof(stored), count, True, out + i * width)

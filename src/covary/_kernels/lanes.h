@@ -99,9 +99,16 @@ OP vec choose(mask m, vec a, vec b) { return (vec)_mm512_ternarylogic_epi64((__m
 OP int any_lane(mask m) { return _mm512_movepi64_mask((__m512i)m) != 0; }
 #else
 #define FOR_FIRST(n) for (int i = 0; i < LANES; i++) if (i < (n))
+#if LANES == 4
+#define FIRST(n) ((__m256i)((mask){0, 1, 2, 3} < (n)))
+#define FIRST_FLOATS(n) _mm_cmpgt_epi32(_mm_set1_epi32(n), _mm_setr_epi32(0, 1, 2, 3))
+OP vec load_first(const double *p, int n) { return n == LANES ? load(p) : (vec)_mm256_maskload_pd(p, FIRST(n)); }
+OP vec load_first_floats(const float *p, int n) { return n == LANES ? load_floats(p) : (vec)_mm256_cvtps_pd(_mm_maskload_ps(p, FIRST_FLOATS(n))); }
+#else
 OP vec load_first(const double *p, int n) { vec v = {0}; FOR_FIRST(n) AT(v, i) = p[i]; return v; }
 OP vec load_first_floats(const float *p, int n) { vec v = {0}; FOR_FIRST(n) AT(v, i) = p[i]; return v; }
-OP void store_first(double *p, vec v, int n) { FOR_FIRST(n) p[i] = AT(v, i); }
+#endif
+OP void store_first(double *p, vec v, int n) { if (n == LANES) store(p, v); else FOR_FIRST(n) p[i] = AT(v, i); }
 OP void store_first_floats(float *p, vec v, int n) { FOR_FIRST(n) p[i] = (float)AT(v, i); }
 OP vec choose(mask m, vec a, vec b) { return from_bits((m & to_bits(a)) | (~m & to_bits(b))); }
 OP int any_lane(mask m) { long long any = 0; FOR_FIRST(LANES) any |= AT(m, i); return any != 0; }

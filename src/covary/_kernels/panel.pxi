@@ -159,11 +159,12 @@ cdef bint read_by_rows(const Block* block, Py_ssize_t row, Py_ssize_t rows, Py_s
         elif patch.kind == FLOAT32 and patch.column_stride == sizeof(float):
             shift_rows(<const float*>patch.data, patch.row_stride, patch.rows, columns, shift,
                        panel, width)
-        elif columns < 64 and patch.row_stride == columns * patch.column_stride:
-            # Short rows that follow one another are converted as one run.
+        elif columns < 64:
             patch.rows = min(patch.rows, 4 * RUN // columns)
-            flat = Patch(patch.data, 1, patch.rows * columns, 0, patch.column_stride, patch.kind)
-            rounded |= widen(&flat, spare, 0)
+            flat = patch
+            if patch.row_stride == columns * patch.column_stride:  # the rows make one run
+                flat.rows, flat.columns, flat.row_stride = 1, patch.rows * columns, 0
+            rounded |= widen(&flat, spare, columns)
             shift_rows(<const double*>spare, columns * sizeof(double), patch.rows, columns, shift,
                        panel, width)
         else:

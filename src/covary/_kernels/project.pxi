@@ -117,23 +117,3 @@ def project_rows(Table table not None, shift, matrix, bias, Table out not None, 
             write(out, row - out_row, rows, 0, k, result, out_width)
             row += rows
     return total(check) == 0
-
-
-def orient(const double[:, :] axes, double tie):
-    """A copy of the rows, each with its largest entry positive: the first of those that reach
-    `tie` times the largest."""
-    cdef Py_ssize_t i, j, count = axes.shape[0], p = axes.shape[1]
-    result = empty((count, p))
-    cdef double* out = doubles(result, count * p)
-    cdef double largest, sign
-    for i in range(count):
-        largest = 0
-        for j in range(p):
-            largest = max(largest, abs(axes[i, j]))
-        j = 0
-        while abs(axes[i, j]) < tie * largest:
-            j += 1
-        sign = -1 if axes[i, j] < 0 else 1
-        for j in range(p):
-            out[i * p + j] = sign * axes[i, j]
-    return result

@@ -12,7 +12,7 @@ from sklearn.utils import column_or_1d
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from .. import _lapack
-from .._descent import Surface, descend, surface_of
+from .._descent import descend
 from .._factor import Factor, merge
 from .._input import check_number, lazy_adapter
 from .._refine import refine
@@ -20,6 +20,7 @@ from .._regression import TOLERANCE, fit_rows
 from .._rows import Rows
 from .._solve import Solution, solve
 from .._statistics import mean, var
+from .._surface import Surface, surface_of
 from .._types import Floats, Values
 from .._wide import Columns, is_wide
 from ._base import Attributes, Estimator, Fitted, check_width, fitting, kept_from_fit
@@ -283,7 +284,8 @@ class Ridge(Regressor, linear_model.Ridge):
         Examples
         --------
         >>> from covary.sklearn import Ridge
-        >>> Ridge(alpha=[0, 2]).fit([[0], [1], [2]], [[1, 1], [3, 3], [5, 5]]).coef_.ravel()
+        >>> ridge = Ridge(alpha=np.array([0, 2]))
+        >>> ridge.fit([[0], [1], [2]], [[1, 1], [3, 3], [5, 5]]).coef_.ravel()
         array([2., 1.])
         """
         sample = self._sample(X, y, sample_weight)

@@ -123,8 +123,8 @@ class PCA(Estimator, decomposition.PCA):
         """
         sample = Sample(X, None, None)
         p = sample.X.columns
-        if sample.rows:
-            _check_count(self.n_components, min(sample.X.shape))
+        _check_count(self.n_components, min(sample.X.shape) if sample.rows else p)
+        if sample.rows and p >= 32:  # with fewer, keeping a factor for `partial_fit` costs little
             spectrum = by_fastest_route(sample.rows, _choice(self.n_components), False)
         else:
             spectrum = of_factor(sample.summary(), False)

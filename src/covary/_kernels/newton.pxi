@@ -1,0 +1,122 @@
+# The small steps of iterative refinement, between its passes over the rows.
+
+cdef double exact_value(double level, const double* x, Py_ssize_t p, const double* high,
+                        const double* low) noexcept nogil:
+    """level + c - x @ coef, rounded once, where [coef, c] is high + low."""
+    cdef Twofold running = exactly(splat(level))
+    cdef Py_ssize_t j
+    for j in range(p + 1):
+        add_product(&running, exactly(splat(-x[j] if j < p else 1)),
+                    Twofold(splat(high[j]), splat(low[j])))
+    return lane(running.high + running.low, 0)
+
+
+def miss_at(Table table not None, shift, point):
+    """x @ coef + c - y, rounded once, for the row [x, y] at the origin and the point [coef, c].
+    Also the sum of the sizes of those terms, less the origin's, in the table's first row."""
+    cdef Py_ssize_t j, p = len(point) - 1
+    cdef const double* row = shift_in(shift, p + 1).origin
+    cdef const double* coef = doubles(point, p + 1)
+    cdef Twofold running = exactly(splat(coef[p]))
+    cdef double size = 0
+    cdef Arena arena = Arena()
+    cdef double* first = arena.take(p + 1)
+    read(table, 0, 1, 0, p + 1, shift_in(shift, p + 1), first, p + 1)
+    for j in range(p + 1):
+        add_product(&running, exactly(splat(row[j])), exactly(splat(coef[j] if j < p else -1)))
+        size += abs(first[j] * (coef[j] if j < p else 1))
+    return lane(running.high + running.low, 0), size
+
+
+@cython.final
+cdef class Newton:
+    """Newton steps on a regression, in columns scaled by powers of two to norms near 1.
+
+    `point` is one target's coefficients and then its fitted value at the origin. With `shift` it
+    goes to `residual_sums`, whose result gives the next step. Weights are in units of `unit`.
+    """
+    cdef readonly object shift, point
+    cdef readonly double inflation  # the sum of the variance inflation factors
+    cdef Arena arena
+    cdef Shift centres
+    cdef Py_ssize_t p, rank
+    cdef double weight, alpha
+    cdef bint intercept
+    cdef double* whitener
+    cdef double* at
+    cdef double* move
+    cdef double* work
+
+    def __cinit__(self, sizes, origin, offset, const double[:, :] whitener, double weight,
+                  double alpha, bint intercept, double unit):
+        cdef Py_ssize_t i, j, q = len(sizes)
+        cdef const double* size = doubles(sizes, q)
+        cdef const double* high = doubles(origin, q)
+        cdef const double* low = doubles(offset, q)
+        cdef int exponent
+        self.p, self.rank = whitener.shape[0], whitener.shape[1]
+        self.intercept = intercept
+        self.weight, self.alpha = weight / unit, alpha / unit
+        self.shift, self.point, self.arena = empty((3, q)), empty(self.p + 1), Arena()
+        self.centres, self.at = shift_in(self.shift, q), doubles(self.point, 0)
+        self.whitener = self.arena.take((self.p + 1) * (self.rank + 1))
+        self.move = self.whitener + self.p * self.rank
+        self.work = self.move + self.p + 1
+        for j in range(q):
+            frexp(max(size[j] / sqrt(unit), 1e-300) if size[j] else 1, &exponent)
+            self.centres.scale[j] = ldexp(1, -exponent)
+            self.centres.origin[j] = high[j] * self.centres.scale[j] * intercept
+            self.centres.offset[j] = low[j] * self.centres.scale[j] * intercept
+        cdef double value
+        for j in range(self.p):
+            for i in range(self.rank):
+                value = whitener[j, i] * (sqrt(unit) / self.centres.scale[j])
+                self.whitener[j * self.rank + i] = value
+                self.inflation += value * value
+
+    def start(self, const double[:, :] coef, Py_ssize_t k):
+        """Start from target k's coefficients, and return that target's scale."""
+        cdef Py_ssize_t j, y = self.p + k
+        self.at[self.p] = self.centres.offset[y]
+        for j in range(self.p):
+            self.at[j] = coef[j, k] / self.centres.scale[j] * self.centres.scale[y]
+            self.at[self.p] -= self.centres.offset[j] * self.at[j]
+        return self.centres.scale[y]
+
+    cdef inline double pull(self, Py_ssize_t j, double coef) noexcept:
+        """The ridge penalty's share of the gradient."""
+        return self.alpha * self.centres.scale[j] * coef * self.centres.scale[j]
+
+    def step(self, sums):
+        """Find the next step. Return the residual sum before and after it, and its length."""
+        cdef Py_ssize_t i, j, p = self.p
+        cdef double* gradient = doubles(sums, p + 2)
+        cdef double residuals = gradient[p], before = gradient[p + 1], descent, squares = 0
+        self.move[p] = residuals / self.weight * self.intercept
+        cdef double after = before - self.move[p] * residuals
+        memset(self.work, 0, self.rank * sizeof(double))
+        for j in range(p):
+            gradient[j] -= self.centres.offset[j] * residuals
+            descent = gradient[j] - self.pull(j, self.at[j])
+            for i in range(self.rank):
+                self.work[i] += self.whitener[j * self.rank + i] * descent
+        for j in range(p):
+            self.move[j] = 0
+            for i in range(self.rank):
+                self.move[j] += self.whitener[j * self.rank + i] * self.work[i]
+            self.move[p] -= self.centres.offset[j] * self.move[j]
+            after -= self.move[j] * (gradient[j] + self.pull(j, self.at[j] + self.move[j]))
+            squares += self.move[j] * self.move[j]
+        return before, after, sqrt(squares)
+
+    def advance(self):
+        for j in range(self.p + 1):
+            self.at[j] += self.move[j]
+
+    def finish(self, double[:, :] coef, Py_ssize_t k):
+        """Write the coefficients after the last step, and return the intercept."""
+        cdef Py_ssize_t j, y = self.p + k
+        for j in range(self.p):
+            coef[j, k] = (self.at[j] + self.move[j]) * self.centres.scale[j] / self.centres.scale[y]
+        return exact_value(self.centres.origin[y], self.centres.origin, self.p, self.at,
+                           self.move) / self.centres.scale[y]

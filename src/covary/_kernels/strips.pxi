@@ -1,0 +1,62 @@
+# A block of rows as strips of one vector's width, and the products of those strips.
+
+cdef enum:
+    PADDING = 16  # columns come in multiples of this, which suits every vector width
+
+
+cdef struct Layout:
+    # The vectors from one strip of a panel to the next, and from one row to the next.
+    Py_ssize_t strip, row
+
+
+cdef inline void pack_strip(const double* stage, Py_ssize_t width, Py_ssize_t rows,
+                            const double* roots, real* strip, Py_ssize_t step,
+                            Powers* sums) noexcept nogil:
+    """Copy one vector's width of the rows, each times the root of its weight, and sum them."""
+    cdef vec x, factor, first = zero(), other = zero()
+    cdef mask bits = positive(zero())
+    cdef Py_ssize_t i
+    for i in range(rows):
+        x = load(stage + i * width)
+        if roots != NULL:
+            factor = splat(roots[i])
+            x = keep(positive(factor), x)
+        bits |= to_bits(x)
+        if roots != NULL:
+            x *= factor
+        first, other = other, muladd(x, factor, first) if roots != NULL else first + x
+        if real is float:
+            store_floats(strip + i * step, x)
+        elif roots != NULL or strip != stage:
+            store(strip + i * step, x)
+    add_powers(sums, Powers(first + other, zero(), from_bits(bits)))
+
+
+cdef void multiply_strips(const vector* panel, Layout at, Py_ssize_t rows,
+                          Py_ssize_t first, Py_ssize_t stop, double* products, Py_ssize_t width,
+                          Lookahead* ahead) noexcept nogil:
+    """Add panel.T @ panel[:, first:stop] to `products`, on and above the diagonal."""
+    cdef Py_ssize_t values = LANES if vector is vec else FLOAT_LANES
+    cdef Py_ssize_t i, skipped, vectors, j = first // values
+    while j * values < stop:
+        vectors = tile_vectors(round_up(stop, values) // values - j)
+        for i from 0 <= i < min((j + vectors) * values, stop) by LANES:
+            skipped = max(i // values - j, 0)
+            tile_of(<const char*>(panel + i // values * at.strip) + i % values * sizeof(float),
+                    panel + (j + skipped) * at.strip,
+                    products + i * width + (j + skipped) * values - first,
+                    Product(rows, 1, at.row * values, at.row, at.strip, width, True), LANES,
+                    vectors - skipped, ahead)
+        j += vectors
+
+
+cdef void multiply_last_column(const vec* panel, Layout at, Py_ssize_t rows,
+                               Py_ssize_t column, double* products,
+                               Lookahead* ahead) noexcept nogil:
+    """Add the products of a column that has a vector to itself, such as y after 8 or 32
+    predictors, as one row rather than as a tile of padding."""
+    cdef Py_ssize_t j, count = column // LANES + 1
+    for j from 0 <= j < count by TILE_VECTORS:
+        tile_of(panel + (count - 1) * at.strip, panel + j * at.strip, products + j * LANES,
+                Product(rows, 0, at.row * LANES, at.row, at.strip, 0, True), 1,
+                min(count - j, <Py_ssize_t>TILE_VECTORS), ahead)
