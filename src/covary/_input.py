@@ -91,13 +91,18 @@ class Data:
             blocks = [joinable(block) for block in blocks]
         return np.column_stack(blocks)
 
+    def span(self, columns: range) -> "Data":
+        """Neighbouring columns of a matrix, in place, and called what they were called here."""
+        labels = self.labels()
+        if len(self.blocks) > 1:
+            return self.take(columns)
+        chunks = [chunk[:, columns.start : columns.stop] for chunk in self.arrays()]
+        names = [labels[j] if labels else j for j in columns]
+        return Data(self.argument, [chunks], (self.shape[0], len(columns)), names, self.index)
+
     def take(self, columns: Sequence[int]) -> "Data":
         """Some columns of a matrix, in place."""
         labels = self.labels()
-        if isinstance(columns, range) and len(self.arrays()) == 1 and len(self.shape) == 2:
-            part = self.blocks[0][:, columns.start : columns.stop]
-            kept = [labels[j] if labels else j for j in columns]
-            return Data(self.argument, [part], part.shape, kept, self.index)
         every: list[Block] = []
         for block in self.blocks:
             chunks = [np.atleast_2d(chunk.T) for chunk in chunks_of(block)]

@@ -218,7 +218,7 @@ def fit_rows(rows: Rows, intercept: bool, alpha: float) -> Solution:
     batch = max(2 * p, 128 - p)
     if k > 2 * batch:  # the targets' products with each other would be most of the work
         shared = rows.without_gaps()
-        targets = (rows.y.take(range(k)[j : j + batch]) for j in range(0, k, batch))
+        targets = (rows.y.span(range(k)[j : j + batch]) for j in range(0, k, batch))
         return joined([fit_rows(shared.with_columns(rows.X, y), intercept, alpha) for y in targets])
     solution = solve(require_rows(factor(rows, TOLERANCE)), p, intercept, alpha)
     refine(rows, solution)

@@ -330,6 +330,9 @@ def summarise_series(Table x not None, Table y, Table weights, bint omit, Answer
                      Py_ssize_t first, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column,
                      Py_ssize_t columns):
     """Answer for some columns of x, or of x and y, over some rows, from position `first`."""
+    assert 0 < rows <= x.rows - row and column + columns <= x.columns
+    assert y is None or (y.rows == x.rows and y.columns == x.columns)
+    assert weights is None or (weights.rows == x.rows and weights.columns == x.columns)
     cdef bint by_rows = x.by_rows or (y is not None and y.by_rows)
     cdef bint along = columns == 1 or (rows > RUN and not by_rows)
     # A short contiguous series is read in one piece, beside as many others as fit.

@@ -94,7 +94,7 @@ cdef class Table:
             rows == 1 or abs(view.strides[axis]) < abs(view.strides[0]))
         self.rows = rows
         self.columns += block.columns
-        self.block_count += 1
+        self.block_count += block.columns > 0
         return block.columns if block.by_rows else 0
 
     def __dealloc__(self):
