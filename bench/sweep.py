@@ -18,7 +18,7 @@ def log_uniform(random, low, high):
     return int(low * (high / low) ** random.random())
 
 
-def draw_shape(random, name):
+def draw_shape(random, name, least):
     """A shape that the operation takes, and that the slowest peer can finish."""
     shape = OPERATIONS[name].shape
     widths = {"series": WIDTHS[:1], "few": WIDTHS[: 5 if "regress" in name else 9]}
@@ -27,7 +27,7 @@ def draw_shape(random, name):
         n, p = log_uniform(random, 10, 10**7), int(random.choice(widths.get(shape, WIDTHS)))
         work = n * p * (p if square else min(n, p)) * (10 if "pairwise" in name else 1)
         too_large = n * p > 2e7 or (shape == "matrix" and work > 4e9) or (square and p > 2049)
-        if not too_large and (name != "fit_line per row" or p > 2):
+        if n * p >= least and not too_large and (name != "fit_line per row" or p > 2):
             return n, p
 
 
@@ -45,8 +45,8 @@ def draw_k(random, name, n, p):
     return 1
 
 
-def draw(random, name):
-    operation, (n, p) = OPERATIONS[name], draw_shape(random, name)
+def draw(random, name, least):
+    operation, (n, p) = OPERATIONS[name], draw_shape(random, name, least)
     dtype = str(random.choice(DTYPES))
     gaps = operation.gaps and dtype != "int64" and random.random() < 0.3
     return Case(
@@ -98,6 +98,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("seed", type=int)
     parser.add_argument("--count", type=int, default=200)
+    parser.add_argument("--least", type=float, default=0, help="the fewest values in a workload")
     parser.add_argument("--only", default="", help="draw only operations whose name has this")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
@@ -107,7 +108,7 @@ def main():
     rows = []
     for number in range(arguments.count):
         name = names[number % len(names)]
-        case = draw(random, name)
+        case = draw(random, name, arguments.least)
         ours, theirs, peer = run(name, case)
         rows.append((theirs / ours, name, str(case), ours, theirs, peer))
     compared = sorted(row for row in rows if not math.isnan(row[0]))

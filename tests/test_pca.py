@@ -245,3 +245,16 @@ def test_gaps(solver, shape, rng):
 def test_one_row_has_a_mean_and_no_variance():
     result = covary.pca([[1, 2, 3]])
     assert_near([*result.mean, *result.explained_variance, result.rank], [1, 2, 3, np.nan, 0], 0)
+
+
+@pytest.mark.parametrize("smallest", [0.5, 0.02, 1e-5])
+@pytest.mark.parametrize(("columns", "count"), [(40, 33), (131, 17), (768, 50)])
+@pytest.mark.parametrize("whiten", [False, True])
+def test_float32_scores_keep_their_digits(smallest, columns, count, whiten, rng):
+    spectrum = np.r_[np.geomspace(1, smallest, count), np.full(columns - count, smallest / 20)]
+    X = np.float32(with_spectrum(rng, 1003, columns, spectrum))
+    result = covary.pca(X, count, whiten=whiten)
+    expected = result.transform(X.astype(np.float64))
+    scores = result.transform(X)
+    assert scores.dtype == np.float32
+    assert np.all(np.abs(scores - expected) <= 1e-4 * expected.std(axis=0))

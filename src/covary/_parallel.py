@@ -152,12 +152,12 @@ def fold(task: Callable[[int], T], count: int, combine: Callable[[T, T], T]) -> 
 
 
 def fold_ranges(
-    task: Callable[[int, int], T],
-    size: int,
-    step: int,
-    combine: Callable[[T, T], T] = lambda first, _: first,
+    task: Callable[[int, int], T], size: int, step: int, combine: Callable[[T, T], T] | None = None
 ) -> T:
-    """`fold` task(start, stop) over equal ranges of at most about `step` that cover `size`."""
+    """`fold` task(start, stop) over equal ranges of at most about `step` that cover `size`.
+
+    Without `combine` the tasks only write, and the result is whether they all returned true.
+    """
     if size <= step:
         return task(0, size)
     count = -(-size // step)
@@ -165,7 +165,16 @@ def fold_ranges(
     step = -(-size // count)
     if step > 64:
         step += -step % 16  # whole vectors
-    return fold(lambda i: task(i * step, min(size, (i + 1) * step)), -(-size // step), combine)
+    starts = list(range(0, size, step))
+    if combine is None:
+        # Threads that write close together would each clear the same fresh huge page.
+        apart = -(-len(starts) // thread_count())
+        starts = [start for first in range(apart) for start in starts[first::apart]]
+    return fold(
+        lambda i: task(starts[i], min(size, starts[i] + step)),
+        len(starts),
+        combine or (lambda a, b: a and b),
+    )
 
 
 def rows_per_task(rows: int, cost: float) -> int:

@@ -12,7 +12,7 @@ from ._factor import Factor, require_rows
 from ._gaps import no_shift
 from ._input import as_predictors, check_choice, lazy_adapter
 from ._lapack import matmul, norms
-from ._projection import Projection
+from ._projection import Projection, scores_fit_float32
 from ._report import Report, Section
 from ._rows import Rows
 from ._spectrum import (
@@ -97,7 +97,9 @@ class PrincipalComponents(Result):
         matrix = self.components.T / self.scale[:, None]
         if self._whiten:
             matrix /= np.where(self._real, self._deviations, np.inf)
-        return Projection(self._factor.shift(), matrix)
+        ordinary = 1e-15 < self.scale.min() <= self.scale.max() < 1e15
+        single = ordinary and scores_fit_float32(self.explained_variance_ratio, self._deviations)
+        return Projection(self._factor.shift(), matrix, 0.0, single)
 
     @cached_property
     def _backward(self) -> Projection:

@@ -1,6 +1,5 @@
 """Outputs as large as the data, each in one threaded pass: centred rows, or their projection."""
 
-import operator
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,6 @@ def centre_into(out: Any, table: "_kernels.Table", shift: Floats, factors: Float
         lambda start, stop: _kernels.center_rows(table, shift, factors, target, start, stop),
         table.rows,
         max(rows_per_task(table.rows, 2 * table.columns), 1 if table.by_rows else 512),
-        operator.and_,
     )
 
 
@@ -30,43 +28,54 @@ def output_like(data: Data, table: "_kernels.Table") -> Any:
 
 
 class Projection:
-    """The map from a row x to (x - mean) @ matrix + bias, with `shift` holding the mean."""
+    """The map from a row x to (x - mean) @ matrix + bias, with `shift` holding the mean.
 
-    __slots__ = ("bias", "matrix", "shape", "shift")
+    With `float32_will_do`, a large product that is wanted in float32 is also formed in it.
+    """
 
-    def __init__(self, shift: Floats, matrix: Floats, bias: Any = 0.0) -> None:
+    __slots__ = ("bias", "float32_will_do", "matrix", "shape", "shift")
+
+    def __init__(
+        self, shift: Floats, matrix: Floats, bias: Any = 0.0, float32_will_do: bool = False
+    ) -> None:
         self.shift = shift
         self.shape = matrix.shape[1:]  # of one row's output
         outputs = matrix.size // len(matrix)
         self.matrix = pad_columns(matrix.ravel() if outputs == 1 else matrix)
-        self.bias = pad_columns(np.broadcast_to(bias, outputs))
+        self.bias = np.zeros(outputs + _kernels.COLUMN_PADDING)
+        self.bias[:outputs] = bias
+        self.float32_will_do = float32_will_do and outputs > 8 and matrix.size >= 1024
 
     def __call__(self, table: "_kernels.Table", dtype: type = np.float64) -> tuple[Any, bool]:
         """The projected rows, and whether they are all finite."""
         out: Any = np.empty((table.rows, *self.shape), dtype)
         if not out.size:
             return out, True
-        target = _kernels.Table([out], True)
-        if table.rows < 64:
-            return out, self.fill(table, target, 0, table.rows)
-        cost = table.columns * (1 + target.columns / 16) + 2 * target.columns
-        finite = fold_ranges(
-            lambda start, stop: self.fill(table, target, start, stop),
-            table.rows,
-            max(rows_per_task(table.rows, cost), 32),
-            operator.and_,
-        )
-        return out, finite
+        target, matrix = _kernels.Table([out], True), self.matrix
+        if single := self.float32_will_do and dtype is np.float32:
+            matrix = matrix.astype(np.float32).view(np.float64)
 
-    def fill(
-        self, table: "_kernels.Table", out: "_kernels.Table", start: int, stop: int, origin: int = 0
-    ) -> bool:
-        """Project some rows into `out`, whose first row stands for row `origin`."""
-        return _kernels.project_rows(
-            table, self.shift, self.matrix, self.bias, out, start, stop, origin
-        )
+        def fill(start: int, stop: int) -> bool:
+            return _kernels.project_rows(
+                table, self.shift, matrix, self.bias, target, start, stop, 0, single
+            )
+
+        cost = table.columns * (1 + target.columns / 16) + 2 * target.columns
+        return out, fold_ranges(fill, table.rows, max(rows_per_task(table.rows, cost), 32))
 
     def rows(self, table: "_kernels.Table", start: int, stop: int) -> Floats:
+        """Some rows' projections, on the calling thread."""
         out = np.empty((stop - start, *self.shape))
-        self.fill(table, _kernels.Table([out], True), start, stop, start)
+        target = _kernels.Table([out], True)
+        _kernels.project_rows(
+            table, self.shift, self.matrix, self.bias, target, start, stop, start, False
+        )
         return out
+
+
+def scores_fit_float32(shares: Floats, deviations: Floats) -> bool:
+    """Whether float32 products, which err by about 1e-6 of a row's length, leave each principal
+    component's scores within 1e-4 of its deviation, and stay in range."""
+    return bool(
+        len(shares) and shares[-1] > 1e-4 and 1e-15 < deviations[-1] <= deviations[0] < 1e15
+    )

@@ -133,8 +133,8 @@ cdef class Products:
                           root(weight) if self.power else keep(positive(weight), splat(1)))
             add_weights(&job.weights, block)
         if job.derive != NULL:
-            multiply_rows(job.stage, job.width, rows, p, job.derive, round_up(derived, PADDING),
-                          derived, job.stage + self.padded, job.width, &job.ahead)
+            multiply_rows(job.stage, job.width, rows, p, <const vec*>job.derive, derived,
+                          job.stage + self.padded, job.width, &job.ahead)
         elif self.pairwise:
             expand_gaps(job.stage, job.width, rows, self.padded)
 

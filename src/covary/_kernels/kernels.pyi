@@ -110,6 +110,7 @@ def project_rows(
     row: int,
     stop: int,
     out_row: int,
+    single: bool,
 ) -> bool: ...
 def residual_sums(
     table: Table,

@@ -80,21 +80,23 @@ cdef bint project_on_vector(Table table, Shift shift, const double* coef, double
 
 
 def project_rows(Table table not None, shift, matrix, bias, Table out not None, Py_ssize_t row,
-                 Py_ssize_t stop, Py_ssize_t out_row):
+                 Py_ssize_t stop, Py_ssize_t out_row, bint single):
     """Write centred rows @ matrix + bias to `out`, from `out_row`. Return whether all is finite.
 
-    The matrix's rows and the bias are padded to PADDING; one column comes as a vector.
+    The matrix's rows and the bias are padded to PADDING; one column comes as a vector. A matrix
+    of float32 pairs viewed as float64, with `single`, asks for float32 arithmetic.
     """
     cdef Py_ssize_t p = table.columns, k = out.columns, padded = round_up(k, PADDING)
     cdef Shift centres = shift_in(shift, p)
-    cdef const double* coef = doubles(matrix, p * padded if k > 1 else p)
+    cdef const double* coef = doubles(matrix, p * padded >> single if k > 1 else p)
     cdef const double* constant = doubles(bias, padded)
     cdef bint finite
     if k == 1:
         with nogil:
             finite = project_on_vector(table, centres, coef, constant[0], out, row, stop, out_row)
         return finite
-    cdef Py_ssize_t i, j, rows, width = panel_width(p), out_width = panel_width(k)
+    cdef Py_ssize_t i, j, rows, width = panel_width(p)
+    cdef Py_ssize_t out_width = panel_width(padded if single else k)
     cdef Py_ssize_t height = min(round_up(stop - row, LANES), max(
         OUTPUT_PANEL // max(width, out_width) // LANES * LANES, 32 if table.by_rows else 128))
     cdef Arena arena = Arena()
@@ -108,7 +110,14 @@ def project_rows(Table table not None, shift, matrix, bias, Table out not None, 
             read(table, row, rows, 0, p, centres, panel, width)
             look_ahead(&ahead, table, row + rows, min(height, stop - row - rows))
             memset(panel + rows * width, 0, (round_up(rows, LANES) - rows) * width * sizeof(double))
-            multiply_rows(panel, width, rows, p, coef, padded, k, result, out_width, &ahead)
+            if single:
+                for i in range(rows):
+                    for j from 0 <= j < p by LANES:
+                        store_floats(<float*>(panel + i * width) + j, load(panel + i * width + j))
+                multiply_rows(panel, width, rows, p, <const fvec*>coef, k, result, out_width,
+                              &ahead)
+            else:
+                multiply_rows(panel, width, rows, p, <const vec*>coef, k, result, out_width, &ahead)
             for j from 0 <= j < k by LANES:
                 for i in range(rows):
                     value = load(result + i * out_width + j) + load(constant + j)

@@ -1,9 +1,5 @@
 # A block of rows as strips of one vector's width, and the products of those strips.
 
-cdef enum:
-    PADDING = 16  # columns come in multiples of this, which suits every vector width
-
-
 cdef struct Layout:
     # The vectors from one strip of a panel to the next, and from one row to the next.
     Py_ssize_t strip, row

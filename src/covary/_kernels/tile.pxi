@@ -5,6 +5,7 @@ ctypedef fused vector:
     fvec
 
 cdef enum:
+    PADDING = 16  # a multiple of every vector width
     # With the vectors loaded and one broadcast, this many sums fill the registers.
     TILE_VECTORS = 3 + 3 * (LANES < 4)
 
@@ -117,14 +118,17 @@ cdef inline Py_ssize_t tile_vectors(Py_ssize_t left) noexcept nogil:
 
 
 cdef void multiply_rows(const double* panel, Py_ssize_t width, Py_ssize_t rows, Py_ssize_t depth,
-                        const double* matrix, Py_ssize_t matrix_width, Py_ssize_t columns,
-                        double* out, Py_ssize_t out_width, Lookahead* ahead) noexcept nogil:
-    """out = panel @ matrix, with `rows` and `columns` rounded up to whole vectors."""
+                        const vector* matrix, Py_ssize_t columns, double* out,
+                        Py_ssize_t out_width, Lookahead* ahead) noexcept nogil:
+    """out = panel @ matrix, with `rows` and `columns` rounded up to whole vectors. The matrix's
+    rows are padded to PADDING. If it is float32, so is the start of each row of the panel."""
+    cdef Py_ssize_t values = LANES if vector is vec else FLOAT_LANES
+    cdef Product shape = Product(depth, width if vector is vec else 2 * width, 1,
+                                 round_up(columns, PADDING) // values, 1, out_width, False)
     cdef Py_ssize_t i, vectors, j = 0
-    while j < columns:
-        vectors = tile_vectors(round_up(columns - j, LANES) // LANES)
+    while j * values < columns:
+        vectors = tile_vectors(round_up(columns, values) // values - j)
         for i from 0 <= i < rows by LANES:
-            tile_of(panel + i * width, <const vec*>(matrix + j), out + i * out_width + j,
-                    Product(depth, width, 1, matrix_width // LANES, 1, out_width, False), LANES,
+            tile_of(panel + i * width, matrix + j, out + i * out_width + j * values, shape, LANES,
                     vectors, ahead)
-        j += vectors * LANES
+        j += vectors

@@ -37,11 +37,13 @@ def output_type(data: Data, fitted: Any) -> type:
     return data.output_type() if fitted.dtype.char == "f" else np.float64
 
 
-def project(data: Data, shift: Floats | None, matrix: Any, bias: Any, dtype: type) -> Any:
+def project(
+    data: Data, shift: Floats | None, matrix: Any, bias: Any, dtype: type, single: bool = False
+) -> Any:
     """(rows - shift) @ matrix + bias, for rows that must be finite."""
     n, p = data.shape
     if n > _FEW_ROWS:
-        projection = Projection(no_shift(p) if shift is None else shift, matrix, bias)
+        projection = Projection(no_shift(p) if shift is None else shift, matrix, bias, single)
         out, finite = projection(data.table(), dtype)
         if not finite:
             refuse(data)

@@ -12,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 from .._factor import Factor, compact, merge
 from .._input import lazy_adapter
 from .._pca import components_from
+from .._projection import scores_fit_float32
 from .._spectrum import Spectrum, by_fastest_route, of_factor
 from .._types import Values
 from ._base import Attributes, Estimator, Fitted, check_width, fitting, kept_from_fit
@@ -195,7 +196,11 @@ class PCA(Estimator, decomposition.PCA):
             if len(null := getattr(self, "_null_variances", [0])):
                 deviations[np.isin(self.explained_variance_, null)] = np.inf
             matrix = matrix / deviations
-        return project(data, self._shift(), matrix, 0.0, output_type(data, components))
+        dtype = output_type(data, components)
+        single = dtype is np.float32 and scores_fit_float32(
+            self.explained_variance_ratio_, np.sqrt(self.explained_variance_)
+        )
+        return project(data, self._shift(), matrix, 0.0, dtype, single)
 
     def inverse_transform(self, X: Values) -> Any:
         """The rows that have these scores, in the original units.
