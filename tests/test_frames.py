@@ -357,3 +357,9 @@ def test_tables_read_back_from_parquet(columns, rng, tmp_path):
     pq.write_table(pa.table({**columns, "e": embeddings.tolist()}), path, row_group_size=15)
     for read in (pq.read_table, pl.read_parquet, pd.read_parquet):
         assert_same_answers(read(path), np.c_[stacked(columns), embeddings])
+
+
+def test_reordered_columns_are_not_paired_by_position():
+    table = pl.DataFrame({"a": [1.0, 2, 4], "b": [3.0, 1, 2]})
+    with pytest.raises(ValueError, match="different columns"):
+        covary.cov(table, table.select("b", "a"))

@@ -186,3 +186,24 @@ def test_results_stand_alone(field, rng):
             setattr(held, field, 0)
         with pytest.raises(ValueError, match="read-only"):
             getattr(held, field)[0] = 0
+
+
+@pytest.mark.parametrize("units", [[1e-20, 1e20, 1], [1e-12, 1e-6, 1]])
+def test_ridge_errors_of_a_column_that_the_penalty_dwarfs(units, rng):
+    X, y = rng.standard_normal((20, 3)) * units, rng.standard_normal(20)
+    fit = covary.regress(X, y, alpha=1)
+    # That coefficient is the column times the residuals of the fit on the others.
+    others = X[:, 1:] - X[:, 1:].mean(axis=0)
+    basis = np.linalg.qr(np.vstack([others, np.eye(2)]))[0][:20]
+    column = X[:, 0] - X[:, 0].mean()
+    influence = column - basis @ (basis.T @ column)
+    np.testing.assert_allclose(fit.coef[0], influence @ y, rtol=1e-9)
+    np.testing.assert_allclose(fit.stderr[0], np.linalg.norm(influence) * fit.residual_std, 1e-9)
+
+
+def test_one_row_of_huge_weight_among_large_integers(rng):
+    for _ in range(20):
+        x, y = rng.integers(1000, size=5), rng.standard_normal(5)
+        fit = covary.regress(2**60 + x, y, weights=[1, 1, 1, 1, 1e90])
+        dx, dy = x - x[4], y - y[4]
+        np.testing.assert_allclose(fit.coef, dx @ dy / (dx @ dx), rtol=1e-9)

@@ -340,3 +340,10 @@ def test_hundreds_of_targets(rows, options, rng):
         np.testing.assert_allclose(fit.predict(X)[:, k], alone.predict(X), rtol=1e-9)
     with pytest.raises(ValueError, match="row 4, column 399"):
         covary.regress(X, y)
+
+
+def test_refinement_mends_a_first_solve_that_has_no_digit():
+    """At a condition number of 1e9, a large residual leaves QR alone an error of about 100."""
+    for seed in range(20):
+        X, y, _, exact = few_rows(1e9, seed)
+        assert coefficient_error(covary.regress(X, y).coef, exact) < 1e-9

@@ -17,7 +17,7 @@ from ._input import (
     check_number,
     lazy_adapter,
 )
-from ._lapack import matmul, norms
+from ._lapack import length, matmul
 from ._mse import read_one_target, read_parameters
 from ._projection import Projection
 from ._surface import Surface, surface_of
@@ -124,7 +124,7 @@ def _at_fixed_rate(
 ) -> tuple[Floats, int, bool]:
     mean, p = surface.factor.origin, surface.p
     # The trace bounds the largest eigenvalue, and most rates pass without finding that.
-    spread = norms(surface.sizes[:p]) / math.sqrt(surface.factor.weight)
+    spread = length(surface.sizes[:p]) / math.sqrt(surface.factor.weight)
     bound = math.hypot(1, spread, *mean[:p].tolist())
     if rate * bound * bound >= 1 and rate * (steepest := surface.steepest_curvature()) >= 1:
         raise ValueError(
@@ -152,9 +152,9 @@ def _accelerated(
     steepest, flattest = (curvatures[0], curvatures[rank - 1]) if rank else (1.0, 1.0)
     ease = math.sqrt(max(flattest / steepest, 1e-16))
     standardise = deviations[:p] / deviations[p]
-    length = float(norms(best * standardise))
+    size = length(best * standardise)
     # A step of s leaves up to s / ease² to go.
-    enough = min(tol, max(1e-10 * ease**2 * length, 4e-15 * length, 1e-17))
+    enough = min(tol, max(1e-10 * ease**2 * size, 4e-15 * size, 1e-17))
     to_kernel = np.append(scale[p] / scale[:p], scale[p])
     state = np.zeros((5, p + 1))
     state[:2] = np.append(start[:p], start[p] + matmul(mean[:p], start[:p]) - mean[p]) * to_kernel
@@ -171,8 +171,8 @@ def _accelerated(
     path[:, p] += mean[p] - matmul(path[:, :p], mean[:p])
     if record:
         path[0, :-1] = start
-    miss = float(norms((path[-1, :p] - best) * standardise))
-    return path, n_iter, settled and miss <= 1e-6 * length + 1e-14, level
+    miss = length((path[-1, :p] - best) * standardise)
+    return path, n_iter, settled and miss <= 1e-6 * size + 1e-14, level
 
 
 def descend(

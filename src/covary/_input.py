@@ -15,8 +15,6 @@ from ._types import Floats, Values
 
 NUMBERS = (int, float, np.integer, np.floating)
 
-_ROUNDING = {"d": 2.0**-52, "f": 2.0**-23, "e": 2.0**-10}
-
 
 class Data:
     """Numbers with their labels. Axis 0 is the rows; any others, flattened, are the columns."""
@@ -54,14 +52,6 @@ class Data:
 
     def column_name(self, column: int) -> str:
         return repr(column if self.names is None else list(self.names)[column])
-
-    def rounding(self) -> list[float]:
-        """The relative spacing of each column's type, 0 for integers."""
-        spacing: list[float] = []
-        for block in self.blocks:
-            first = block[0] if type(block) is list else block
-            spacing += [_ROUNDING.get(first.dtype.char, 0.0)] * math.prod(first.shape[1:])
-        return spacing
 
     def output_type(self) -> type:
         """The type of an output as large as these data."""
@@ -202,7 +192,7 @@ def check_choice(argument: str, value: Any, choices: tuple[str, ...]) -> None:
 
 def check_number(argument: str, value: Any, *, positive: bool = False) -> float:
     """A finite number that is not negative."""
-    if not isinstance(value, NUMBERS):
+    if not isinstance(value, NUMBERS) or type(value) is np.timedelta64:
         raise TypeError(f"{argument} must be a number, not {value!r}")
     if not 0 <= value < math.inf or (positive and value == 0):
         least = "positive" if positive else "not negative"

@@ -1,6 +1,5 @@
 """The BLAS and LAPACK calls. SciPy loads on first use, and one thread calls at a time."""
 
-import math
 import os
 import threading
 from collections.abc import Callable
@@ -9,6 +8,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
+from . import _kernels
 from ._parallel import thread_count
 from ._types import Floats
 
@@ -70,18 +70,13 @@ def _serial(function: Callable[P, T]) -> Callable[P, T]:
 
 def length(values: Floats) -> float:
     """The Euclidean norm of all the entries."""
-    flat = values.ravel("K")
-    return math.hypot(*flat.tolist()) if len(flat) <= 256 else float(norms(flat))
+    return norms(values.ravel("K")[None], 1).item()
 
 
 def norms(matrix: Floats, axis: int = 0) -> Floats:
-    """Euclidean norms along an axis, which neither overflow nor underflow."""
-    if matrix.size > 1024:
-        with np.errstate(over="ignore"):
-            squares = np.einsum("...i,...i", *[np.moveaxis(matrix, axis, -1)] * 2)
-        if np.all((squares > 1e-280) & (squares < 1e280)):
-            return np.sqrt(squares)
-    return np.hypot.reduce(matrix, axis, initial=0.0)
+    """Euclidean norms along an axis of a matrix, which neither overflow nor underflow."""
+    rows = matrix if axis else matrix.T
+    return _kernels.row_norms(_kernels.Table([rows])) if rows.size else np.zeros(len(rows))
 
 
 def matmul(a: Floats, b: Floats) -> Floats:
@@ -127,7 +122,7 @@ def pivoted_cholesky(matrix: Floats) -> tuple[Floats, Any]:
     """The upper factor of a semidefinite matrix, with the order of its columns."""
     root, order, rank, _ = _linalg().lapack.dpstrf(matrix, tol=0.0)
     root[rank:] = 0
-    return _upper_part(root), order - 1
+    return _kernels.upper_part(root, len(root)), order - 1
 
 
 @_serial
@@ -152,26 +147,13 @@ def solve_triangle(upper: Floats, right: Floats, transposed: bool = False) -> Fl
     return _linalg().blas.dtrsm(1.0, upper, right, 0, 0, transposed)
 
 
-@cache
-def _upper_mask() -> Any:
-    return np.tri(128, dtype=bool).T
-
-
-def _upper_part(matrix: Floats) -> Floats:
-    """`np.triu`, whose mask costs more than a small factorisation."""
-    rows, columns = matrix.shape
-    return (
-        np.where(_upper_mask()[:rows, :columns], matrix, 0.0) if columns <= 128 else np.triu(matrix)
-    )
-
-
 @_serial
 def triangle(rows: Floats) -> Floats:
     """R of the QR factorisation of the rows, which it may overwrite."""
     size = min(rows.shape)
     if size > 24:  # the recursive form does nearly all its work in matrix products
-        return _upper_part(_linalg().lapack.dgeqrt(min(size, 32), rows, True)[0][:size])
-    return _upper_part(_linalg().lapack.dgeqrf(rows, 32 * rows.shape[1], True)[0][:size])
+        return _kernels.upper_part(_linalg().lapack.dgeqrt(min(size, 32), rows, True)[0], size)
+    return _kernels.upper_part(_linalg().lapack.dgeqrf(rows, 32 * rows.shape[1], True)[0], size)
 
 
 @_serial
@@ -189,7 +171,7 @@ def qr(matrix: Floats, *, pivoting: bool = False) -> tuple[Floats, Floats, Any]:
     else:
         packed, scales, _, _ = lapack.dgeqrf(matrix, workspace)
         order = np.arange(1, matrix.shape[1] + 1)
-    upper = _upper_part(packed[:size])
+    upper = _kernels.upper_part(packed, size)
     return lapack.dorgqr(packed[:, :size], scales, workspace, True)[0], upper, order - 1
 
 

@@ -17,7 +17,7 @@ from ._input import (
     labelled,
     lazy_adapter,
 )
-from ._lapack import matmul, norms
+from ._lapack import length, matmul, norms
 from ._line import METHODS, Line, line_from
 from ._pca import PrincipalComponents, check_components, components_from
 from ._regression import Regression, regression_from
@@ -259,9 +259,9 @@ class Moments:
         if (layout.p, layout.targets) != (1, 1):
             raise ValueError("fit_line needs one column of X and one of y; use regress")
         root = compact(np.vstack([summary.root, np.zeros((2, 2))]))
-        x_norm, along, residual = root[0, 0], root[0, 1], norms(root[1:, 1])
+        x_norm, along, residual = root[0, 0], root[0, 1], length(root[1:, 1])
         if not x_norm:
-            along, residual = 0, norms(root[:, 1])
+            along, residual = 0, length(root[:, 1])
         pair = summaries_of(*summary[:5], np.array([x_norm, residual]), along)
         return line_from(evaluate(pair, method), method)
 

@@ -11,7 +11,7 @@ from . import _kernels
 from ._factor import Factor, require_rows
 from ._gaps import no_shift
 from ._input import as_predictors, check_choice, lazy_adapter
-from ._lapack import matmul, norms
+from ._lapack import length, matmul
 from ._projection import Projection, scores_fit_float32
 from ._report import Report, Section
 from ._rows import Rows
@@ -81,7 +81,7 @@ class PrincipalComponents(Result):
 
     @property
     def explained_variance_ratio(self) -> Floats:
-        return (self.singular_values / (norms(self._sizes / self.scale) or math.nan)) ** 2
+        return (self.singular_values / (length(self._sizes / self.scale) or math.nan)) ** 2
 
     @cached_property
     def _real(self) -> Any:

@@ -78,6 +78,8 @@ def _iterate(rows: Rows, newton: "_kernels.Newton", target: int, goal: float) ->
     while True:
         sums = exact_residual_sums(rows, newton.shift, newton.point, target)
         before, after, step = newton.step(sums)
+        if not step < newton.inflation + length(newton.point):  # more than rounding can have done
+            return None
         # A residual sum that the step mostly removes is too rough to predict the next from.
         if step <= goal and after >= 1e-4 * before:
             return after

@@ -113,7 +113,8 @@ def held_out_r2(train: Factor, test: Factor, path: Floats, intercept: bool) -> F
         return np.full(path.shape[-1], np.nan)
     gap = (test.shift() - _centre(train, intercept))[1:].sum(axis=0)
     rows = np.vstack([test.root, gap * test.weight**0.5])
-    residual = norms(_combine(rows, _to_residuals(path)))
+    errors = _combine(rows, _to_residuals(path))
+    residual = norms(errors.reshape(len(errors), -1)).reshape(errors.shape[1:])
     total = norms(test.root[:, len(path) :])[:, None]
     unexplained = np.divide(residual, total, out=np.sign(residual), where=total > 0) ** 2
     return 1 - unexplained.mean(axis=0)

@@ -69,7 +69,7 @@ class Rows:
             refuse_nonfinite(data, rows.weights, nan=self.nan_policy == "raise", infinity=True)
 
     def rounding(self) -> Floats:
-        return np.array(self.X.rounding() + (self.y.rounding() if self.y else []))
+        return self.table.rounding()
 
     def column_summaries(self) -> Floats:
         """The summary of each column alone."""

@@ -89,7 +89,7 @@ class Series:
         """The common shape, if the inputs are unlabelled columns and matrices that fit already."""
         shape = self.inputs[0].shape
         for data in self.inputs:
-            if data.index is not None or not 0 < len(data.shape) < 3:
+            if data.index is not None or not 0 < len(data.shape) < (3 if data.names is None else 2):
                 return None
             if data.shape == shape or data.shape == shape[:1]:
                 continue
@@ -100,13 +100,14 @@ class Series:
 
     def _agreeing_frames(self) -> list[Data]:
         """The inputs that are pandas frames, once it is clear that they agree."""
-        frames = [data for data in self.inputs if data.index is not None and len(data.shape) == 2]
-        for frame in frames[1:]:
-            check_aligned(frames[0], frame)
-            if frame.labels() != frames[0].labels():
-                raise ValueError(
-                    f"{frames[0].argument} and {frame.argument} have different columns"
-                )
+        tables = [data for data in self.inputs if data.names is not None and len(data.shape) == 2]
+        frames = [data for data in tables if data.index is not None]
+        for a, b in itertools.combinations(tables, 2):
+            check_aligned(a, b)
+            left, right = a.labels() or [], b.labels() or []
+            # Series are paired by position. Labels that will be on the result must be the same.
+            if left != right and (len(frames) > 1 or set(left) == set(right)):
+                raise ValueError(f"{a.argument} and {b.argument} have different columns")
         return frames
 
     def answer(self, statistic: str, nan_policy: str, ddof: float = 1, pool: bool = False) -> Any:

@@ -160,16 +160,15 @@ def _rank(factor: Factor, root: Floats, sizes: Floats, centred: bool) -> int:
 
 def _ridge(root: Floats, sizes: Floats, alpha: float, weight: float) -> Estimate:
     p = len(sizes)
-    penalised = stack(root, math.sqrt(alpha) * np.eye(p, root.shape[1]), p)
+    upper, lower = root, math.sqrt(alpha) * np.eye(p, root.shape[1])
+    if len(root) < root.shape[1]:
+        upper = _lapack.triangle(np.array(root, order="F"))
+    # Of two rows, a reflection keeps the digits of the lighter only if the heavier is the pivot.
+    if (swap := np.abs(upper.diagonal()[:p]) < math.sqrt(alpha)).any():
+        upper = upper.copy()
+        upper[:p][swap], lower[swap] = lower[swap], upper[:p][swap]
     units = np.hypot(sizes, math.sqrt(alpha))
-    coef, whitener, _, _ = _least_squares(penalised, units, np.zeros(p), weight)
-    assert whitener is not None
-    # The reflections round away the data of a column that the penalty dwarfs. One Newton step
-    # brings them back.
-    residuals = root[:, p:] - matmul(root[:, :p], coef)
-    descent = matmul((root[:, :p] / units).T, residuals) - (alpha / units)[:, None] * coef
-    step = matmul(whitener, matmul((whitener * units[:, None]).T, descent))
-    return Estimate(coef + step, whitener)
+    return Estimate(*_least_squares(stack(upper, lower, p), units, np.zeros(p), weight)[:2])
 
 
 def _short_ridge(root: Floats, sizes: Floats, alpha: float) -> Estimate:

@@ -8,7 +8,7 @@ import numpy as np
 from . import _kernels, _krylov, _lapack
 from ._comoments import COMOMENT_ERROR, Comoments, check_memory, comoments
 from ._factor import SMALL, Factor, factor
-from ._lapack import matmul, norms
+from ._lapack import length, matmul, norms
 from ._rows import Rows
 from ._solve import NULL
 from ._types import Floats
@@ -188,4 +188,4 @@ def _normal_to(axes: Floats) -> Floats:
     vector[np.argmin(norms(axes))] = 1
     for _ in range(2):
         vector -= matmul(matmul(axes, vector), axes)
-    return vector / norms(vector)
+    return vector / length(vector)

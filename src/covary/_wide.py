@@ -77,7 +77,7 @@ class Columns:
         weights = self.rows.weights
         roots = np.ones(self.factor.n) if weights is None else np.sort(weights)[::-1]
         roots = np.sqrt(roots[: self.factor.n], dtype=np.float64)
-        return roots / norms(roots)
+        return roots / length(roots)
 
 
 def solve_wide(rows: Rows, intercept: bool, alpha: float) -> Solution | None:

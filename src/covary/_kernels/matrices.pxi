@@ -1,4 +1,4 @@
-# Finishing p × p results.
+# Small steps on p × p results, where a NumPy call would cost more than the work.
 
 cdef void centre_products(double* matrix, Py_ssize_t width, Py_ssize_t p, const double* sums,
                           const double* deviations) noexcept nogil:
@@ -66,4 +66,41 @@ def orient(const double[:, :] axes, double tie):
         sign = -1 if axes[i, j] < 0 else 1
         for j in range(p):
             out[i * p + j] = sign * axes[i, j]
+    return result
+
+
+def upper_part(matrix, Py_ssize_t rows):
+    """The upper triangle of the first rows, in Fortran order, as `np.triu` would take longer
+    than a small factorisation to give."""
+    cdef Py_ssize_t i, j, height = matrix.shape[0], columns = matrix.shape[1]
+    cdef const double* values = doubles(matrix.T, height * columns)
+    result = zeros((columns, rows))
+    cdef double* out = doubles(result, columns * rows)
+    for j in range(columns):
+        for i in range(min(j + 1, rows, height)):
+            out[j * rows + i] = values[j * height + i]
+    return result.T
+
+
+def row_norms(Table table not None):
+    """The Euclidean norm of each row of a float64 array, without overflow or underflow."""
+    cdef Patch patch = patch_at(table.blocks, 0, 0)
+    result = empty(table.rows)
+    cdef double* out = doubles(result, table.rows)
+    cdef double value, size, scale, squares
+    cdef Py_ssize_t i, j
+    assert patch.kind == FLOAT64
+    for i in range(table.rows):
+        size = squares = 0
+        for j in range(table.columns):
+            value = (<const double*>(patch.data + j * patch.column_stride))[0]
+            size, squares = size + abs(value), squares + value * value
+        scale = lane(scale_for(splat(size)), 0)
+        if scale != 1:
+            squares = 0
+            for j in range(table.columns):
+                value = (<const double*>(patch.data + j * patch.column_stride))[0] * scale
+                squares += value * value
+        out[i] = sqrt(squares) / scale
+        patch.data += patch.row_stride
     return result

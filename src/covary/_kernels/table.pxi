@@ -97,6 +97,19 @@ cdef class Table:
         self.block_count += block.columns > 0
         return block.columns if block.by_rows else 0
 
+    def rounding(self):
+        """The relative spacing of each column's type, 0 for integers."""
+        result = empty(self.columns)
+        cdef double* out = doubles(result, self.columns)
+        cdef Block block
+        cdef Py_ssize_t j
+        for block in self.blocks[:self.block_count]:
+            for j in range(block.column, block.column + block.columns):
+                out[j] = (2.0 ** -52 if block.chunks.kind == FLOAT64 else
+                          2.0 ** -23 if block.chunks.kind == FLOAT32 else
+                          2.0 ** -10 if block.chunks.kind == FLOAT16 else 0)
+        return result
+
     def __dealloc__(self):
         for i in range(self.chunk_count):
             PyBuffer_Release(&self.chunks[i].view)

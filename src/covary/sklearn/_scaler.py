@@ -100,7 +100,7 @@ class StandardScaler(Estimator, OneToOneFeatureMixin, TransformerMixin, BaseEsti
         weighted = (
             sample.arguments[2] is not None or (self._summary[WEIGHT] != self._summary[COUNT]).any()
         )
-        options = self.with_mean, self.with_std, weighted, sample.X.rounding()
+        options = self.with_mean, self.with_std, weighted, sample.X.table().rounding().tolist()
         return partial(_published, self._summary, *options)
 
     @fitting
