@@ -62,10 +62,48 @@ def test_missing_keys_and_signed_zeros():
     assert covary.groupby([np.nan, np.nan]).fit_line([1, 2], [3, 4]).slope.shape == (0,)
 
 
+def test_lists_keep_their_keys_exact():
+    for keys in ([2**60 + 1, np.nan, 2**60], [b"b", np.nan, b"a"]):
+        groups = covary.groupby(keys)
+        assert groups.keys.tolist() == [keys[2], keys[0]]
+        assert groups.mean([1, 2, 4]).tolist() == [4, 1]
+    assert covary.groupby([2**63 + 1, -1, 2**63]).mean([1, 2, 4]).tolist() == [2, 4, 1]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        pl.Series([2**100 + 1, None, 2**100], dtype=pl.Int128),
+        pd.arrays.ArrowExtensionArray(pa.array([2.0, np.nan, 1.0])),
+        np.array([2, np.nan, 1], np.float16),
+        np.array([1 + np.finfo(np.longdouble).eps, np.nan, 1], np.longdouble),
+        pd.MultiIndex.from_tuples([("b", 1), ("a", None), ("a", 1)]),
+        pd.DataFrame([[1, 2], [1, None], [1, 1]], columns=["a", "a"]),
+        {"a": [1, 1, 1], "b": ["y", None, "x"]},
+    ],
+)
+def test_rarer_keys(keys):
+    assert covary.groupby(keys).mean([1, 2, 4]).to_frame()["mean"].tolist() == [4, 1]
+
+
+@pytest.mark.parametrize("hold", [pd.Series, pl.Series, pa.array])
+def test_keys_keep_their_time_zone(hold):
+    days = pd.DatetimeIndex(["2024-03-02", None, "2024-03-01"], tz="Europe/Oslo")
+    means = covary.groupby(hold(days)).mean([1, 2, 4]).to_frame()["mean"]
+    assert means.to_dict() == {days[2]: 4, days[0]: 1}
+    assert means.index.day.tolist() == [1, 2]
+
+
+def test_text_keys_may_all_be_missing():
+    for keys in (pl.Series([None], dtype=pl.String), pa.array([None], pa.string())):
+        assert covary.groupby(keys).mean([1]).shape == (0,)
+
+
 def test_ordered_categories_keep_their_order():
     sizes = ["small", "large", "small"]
     ordered = pd.Categorical(sizes, ["small", "medium", "large"], ordered=True)
-    for keys in (ordered, pl.Series(sizes, dtype=pl.Enum(["small", "medium", "large"]))):
+    enum = pl.Series(sizes, dtype=pl.Enum(["small", "medium", "large"]))
+    for keys in (ordered, enum, pa.array(ordered)):
         assert covary.groupby(keys).keys.tolist() == ["small", "large"]
 
 
@@ -126,6 +164,40 @@ def test_a_span_is_open_on_the_left_in_any_unit(unit):
         assert covary.rolling("25h", times=held).mean([1, 3, 5, 10]).tolist() == [1, 2, 4, 6]
 
 
+@pytest.mark.parametrize(
+    ("span", "times"),
+    [
+        ("2ns", list(pd.to_datetime([1, 2, 3, 5]))),
+        ("1.5D", pd.PeriodIndex([f"2024-01-0{day}" for day in (1, 2, 3, 5)], freq="D")),
+        ("2D", [datetime.timedelta(days) for days in (1, 2, 3, 5)]),
+        ("120000D", np.array(["1700", "1900", "2100"], "M8[ns]")),
+        (2**63, np.array([0, 2**62, 2**63], np.uint64)),
+    ],
+)
+def test_times_of_any_kind_and_reach(span, times):
+    means = covary.rolling(span, times=times).mean([1, 2, 4, 8][: len(times)])
+    assert means.tolist() == [1, 1.5, 3, 8][: len(times)]
+
+
+def test_gaps_and_spans_past_int64():
+    times = np.array(["1700", "2200"], "M8[ns]")
+    assert covary.ewm("1D", times=times).mean([1, 3]).tolist() == [1, 3]
+    assert covary.rolling(datetime.timedelta.max, times=times).mean([1, 3]).tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("timed", [False, True])
+def test_ewm_keeps_its_answer_through_a_long_gap(timed, rng):
+    x, y = rng.standard_normal((2, 5000))
+    y[100:4000] = np.nan
+    ewm = covary.ewm(1, times=np.arange(5000) if timed else None)
+    np.testing.assert_allclose(ewm.mean(y), pd.Series(y).ewm(halflife=1).mean(), atol=1e-12)
+    fits = ewm.regress(x, y)
+    for values in (ewm.var(y), ewm.fit_line(x, y).slope, fits.coef[:, 0], fits.stderr[:, 0]):
+        np.testing.assert_allclose(values[100:4000], values[99], rtol=1e-9, equal_nan=False)
+    np.testing.assert_allclose(fits.residual_std[299], fits.residual_std[99] / 2**100, rtol=1e-9)
+    np.testing.assert_allclose(ewm.var(y)[4001:], covary.ewm(1).var(y[4000:])[1:], rtol=1e-9)
+
+
 def test_frames_of_results(flights):
     windows = covary.rolling(20, min_count=10)
     lines = windows.fit_line(flights.y, flights[["x", "y"]])
@@ -181,6 +253,35 @@ def test_a_trend_per_pixel_of_an_xarray_cube(rng):
         (lambda: covary.groupby([1, 2]).mean([1, 2, 3]), ValueError, "2 rows.*3"),
         (lambda: covary.groupby([[1, 2], [1]]), ValueError, "2 and 1 rows"),
         (lambda: covary.groupby([]), ValueError, "keys"),
+        (lambda: covary.groupby(pa.array([], pa.string())), ValueError, "keys is empty"),
+        (lambda: covary.groupby("shop"), TypeError, "columns themselves"),
+        (lambda: covary.groupby(pl.col("shop")), TypeError, "columns themselves"),
+        (lambda: covary.groupby(pl.LazyFrame({"a": [1]})), TypeError, "collect"),
+        (lambda: covary.groupby([(1, 2), (1, 3), (2, 2)]), TypeError, "tuple per row"),
+        (lambda: covary.groupby(pa.array([[1], [2]])), TypeError, "numbers, text or dates"),
+        (lambda: covary.rolling(np.timedelta64(2, "D")), TypeError, "needs times"),
+        (lambda: covary.ewm(np.timedelta64(2, "D")), TypeError, "pass times"),
+        (lambda: covary.ewm("1D", times=[DAYS[0], pd.NaT]), ValueError, "missing.*row 1"),
+        (
+            lambda: covary.ewm("1D", times=np.ma.array([1, 2], "M8[D]", mask=[0, 1])),
+            ValueError,
+            "missing.*row 1",
+        ),
+        (
+            lambda: covary.expanding().cov([[1, 2], [3, np.nan]], nan_policy="raise"),
+            ValueError,
+            "row 1, column 1;",
+        ),
+        (
+            lambda: covary.groupby(pd.Series([1], [5])).regress([1], [1], weights=pd.Series([1])),
+            ValueError,
+            "keys and weights have different indexes",
+        ),
+        (
+            lambda: covary.rolling(300).regress(np.broadcast_to(1.0, (300, 10**5)), np.ones(300)),
+            MemoryError,
+            "co-moments",
+        ),
         (lambda: covary.groupby([1, "a"]), TypeError, "one kind"),
         (lambda: covary.groupby(pd.Series([1], [5])).mean(pd.Series([1])), ValueError, "indexes"),
     ],

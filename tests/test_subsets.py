@@ -162,6 +162,9 @@ def test_matrices(kind, nan_policy, rng):
     subsets, members = make_subsets(kind, rng, 200, 30)
     for name in ("cov", "corr"):
         matrices = getattr(subsets, name)(X, nan_policy=nan_policy)
+        np.testing.assert_array_equal(matrices, matrices.transpose(0, 2, 1))
+        if name == "corr":
+            assert set(np.nan_to_num(matrices.diagonal(0, 1, 2), nan=1).flat) == {1}
         for at, (rows, _) in members.items():
             expected = getattr(covary, name)(X[rows], nan_policy=nan_policy)
             np.testing.assert_allclose(matrices[at], expected, atol=1e-12)
@@ -258,3 +261,71 @@ def test_an_extreme_value_spoils_no_regression(rng):
     for at in (30, 45, 60, 65, 89):
         rows = slice(at - 19, at + 1)
         np.testing.assert_allclose(fits.coef[at], covary.regress(X[rows], y[rows]).coef, rtol=1e-9)
+
+
+@pytest.mark.parametrize("windows", [covary.rolling(20), covary.ewm(20)])
+def test_a_later_extreme_changes_no_regression(windows, rng):
+    X, y = rng.standard_normal((90, 2)), rng.standard_normal(90)
+    y[30], X[80, 0] = 1e200, 1e250
+    before = windows.regress(X[:80], y[:80]).coef[19:]
+    assert np.isfinite(before).all()
+    np.testing.assert_array_equal(windows.regress(X, y).coef[19:80], before)
+
+
+@pytest.mark.parametrize("spoiler", [np.nan, np.inf])
+def test_a_long_gap_in_time_clears_ewm(spoiler, rng):
+    x, times = rng.standard_normal(900), np.arange(900) + 10**6 * (np.arange(900) >= 20)
+    x[5] = spoiler
+    means = covary.ewm(3, times=times).mean(x, nan_policy="propagate")
+    np.testing.assert_allclose(means[20:], covary.ewm(3).mean(x[20:]), atol=1e-12)
+
+
+def test_a_sparse_near_perfect_fit_keeps_its_residual(rng):
+    x = np.where(np.arange(2000) % 64 < 2, rng.standard_normal(2000), np.nan)
+    y = 3 * x + 1e-9 * rng.standard_normal(2000)
+    expected = covary.fit_line(x, y, nan_policy="omit").mse
+    np.testing.assert_allclose(covary.expanding().fit_line(x, y).mse[-1], expected, rtol=1e-5)
+
+
+def test_a_heavy_row_spoils_no_other_group():
+    variances = covary.groupby([0, 1, 1, 1]).var([0, 1, 2, 6], weights=[1e200, 1, 1, 1])
+    np.testing.assert_allclose(variances[1], 7)
+
+
+@pytest.mark.parametrize("kind", ["groups", "rows"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
+def test_ridge_has_the_rank_of_the_data(kind, dtype, rng):
+    a, b = 100 + 10 * rng.standard_normal((2, 300))
+    a, b = a.astype(dtype), b.astype(dtype)
+    X = np.c_[a, b, a + b, np.eye(3, dtype=dtype)[rng.integers(3, size=300)]]
+    y = rng.standard_normal(300)
+    subsets, members = make_subsets(kind, rng, 300, 30)
+    ranks = subsets.regress(X, y, alpha=1).rank
+    for at, (rows, _) in members.items():
+        assert ranks[at] == covary.regress(X[rows], y[rows]).rank
+
+
+@pytest.mark.parametrize("shape", [(30, 40, 7), (150, 20_000)])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_groups_of_many_short_series(shape, order, rng):
+    t, weights = rng.standard_normal(shape[0]), rng.choice([0, 1, 2.5], shape[0])
+    cube = np.asarray(1e9 + rng.standard_normal(shape), order=order)
+    cube[rng.random(shape) < 0.1] = np.nan
+    keys = rng.choice([np.nan, 0, 0, 0, 1], shape[0])
+    groups = covary.groupby(keys)
+    lines, variances = groups.fit_line(t, cube, weights=weights), groups.var(cube)
+    for key in (0, 1):
+        own = keys == key
+        line = covary.fit_line(t[own], cube[own], weights=weights[own], nan_policy="omit")
+        np.testing.assert_allclose(lines.slope[key], line.slope, atol=1e-12)
+        np.testing.assert_allclose(variances[key], covary.var(cube[own], nan_policy="omit"))
+
+
+def test_tiny_predictors_are_not_taken_for_constants(rng):
+    X, y = rng.standard_normal((30, 2)), rng.standard_normal(30)
+    weights = np.append(np.ones(29), 1e90)
+    fits = covary.groupby(weights).regress(X * [1, 1e-118], y, weights=weights)
+    expected = covary.regress(X[:29], y[:29]).coef / [1, 1e-118]
+    np.testing.assert_allclose(fits.coef[0], expected, rtol=1e-9)
+    ridge = covary.rolling(30).regress(X * [1e-170, 1], y, alpha=1).coef[-1, 1]
+    assert np.isnan(ridge) or np.isclose(ridge, covary.regress(X[:, 1], y, alpha=1).coef[0])

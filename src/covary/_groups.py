@@ -2,7 +2,7 @@
 
 import bisect
 import itertools
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from ._many import MakeIndex
 from ._parallel import TASK_VALUES, fold, fold_ranges, rows_per_task
 from ._regression import fit_rows, regression_from
 from ._rows import Rows
-from ._series import Series
+from ._series import Series, evaluate, summarise
 from ._subsets import Model, Subsets
 from ._types import Floats, Values
 
@@ -45,6 +45,8 @@ class Groups(Subsets):
         self.keys: Any = read.levels[0]
         if len(read.levels) > 1:
             names = [f"key{j}" if name is None else str(name) for j, name in enumerate(read.names)]
+            if len(set(names)) < len(names):
+                names = [f"{name}_{j}" for j, name in enumerate(names)]
             self.keys = np.rec.fromarrays(
                 read.levels, [(n, v.dtype) for n, v in zip(names, read.levels)]
             )
@@ -80,6 +82,9 @@ class Groups(Subsets):
 
     def _answer_series(self, series: Series, omit: bool, statistic: str, ddof: float) -> Floats:
         n, columns, groups = series.x.rows, series.x.columns, self._count
+        arrays = sum(len(data.arrays()) for data in series.inputs)
+        if columns >= max(n / 8, arrays * max(2 * groups, 64)):
+            return self._answer_wide(series, omit, statistic, ddof)
         answer = _kernels.Answer(statistic, columns * groups, ddof)
         # Each part of the rows has a record for every group, so it must be long to be worth one.
         step = max(TASK_VALUES // 8, n // 64, 32 * groups)
@@ -106,9 +111,7 @@ class Groups(Subsets):
                 max(2**15 // len(parts), 256),
             )
             if len(redo := doubtful.nonzero()[0]):
-                arrays = [data.column(column) for data in series.inputs]
-                roles = (0, None if series.y is None else 1, None if series.weights is None else -1)
-                inputs = [None if role is None else [arrays[role]] for role in roles]
+                inputs = _by_role(series, [[data.column(column)] for data in series.inputs])
                 _walk(inputs, *self._sort(redo), redo + column * groups, omit, answer, None)
 
         if n <= step and n * columns > TASK_VALUES // 8:
@@ -117,6 +120,30 @@ class Groups(Subsets):
             for column in range(columns):
                 one_column(column)
         return answer.values.reshape(len(answer.values), columns, groups)
+
+    def _answer_wide(self, series: Series, omit: bool, statistic: str, ddof: float) -> Floats:
+        """Many short series go a group at a time, as in the plain call."""
+        columns, inputs = series.x.columns, [data.joined() for data in series.inputs]
+        repeats = [1 if len(data.shape) > 1 else columns for data in series.inputs]
+        step = max(TASK_VALUES // columns, 64)
+
+        def part(rows: Any, statistic: str = "summary") -> Floats:
+            tables = [_kernels.Table(_take(a, rows), False, r) for a, r in zip(inputs, repeats)]
+            x, y, weights = _by_role(series, tables)
+            return summarise(x, y, weights, omit, statistic, ddof)
+
+        def one_group(rows: Any) -> Floats:
+            if len(rows) <= step:
+                return part(rows, statistic)
+            parts = map(part, np.array_split(rows, len(rows) // step + 1))
+            return evaluate(reduce(_kernels.merge_summaries, parts), statistic, ddof)
+
+        order, bounds = self._sorted
+        answer = _kernels.Answer(statistic, self._count * columns)
+        values = answer.values.reshape(len(answer.values), self._count, columns)
+        for group, (start, stop) in enumerate(itertools.pairwise(bounds)):
+            values[:, group] = one_group(order[start:stop])
+        return values.transpose(0, 2, 1)
 
     def _answer_model(self, rows: Rows, model: Model) -> Floats:
         assert rows.y is not None
@@ -139,6 +166,11 @@ class Groups(Subsets):
             )
             fields[:, group] = _fit_alone(own, model)
         return fields
+
+
+def _by_role(series: Series, parts: list[Any]) -> list[Any]:
+    """x, y and the weights, or None for each that is absent, from a part per input."""
+    return [parts[0], series.y and parts[1], series.weights and parts[-1]]
 
 
 def _take(arrays: list[Any], rows: Any) -> list[Any]:

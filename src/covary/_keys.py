@@ -1,6 +1,7 @@
 """Group keys of any kind, as a number per row and the sorted distinct keys."""
 
 import sys
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,8 @@ def read_keys(keys: Values) -> Keys:
     if not all(index.equals(indexes[0]) for index in indexes):
         raise ValueError("the key columns have different indexes; align them")
     codes, distinct = _encode(columns[0])
+    if not len(codes):
+        raise ValueError("keys is empty")
     levels = [distinct]
     for column in columns[1:]:
         more, distinct = _encode(column)
@@ -41,7 +44,15 @@ def read_keys(keys: Values) -> Keys:
 
 
 def _key_columns(keys: Values) -> tuple[list[Any], list[Any]]:
-    library = _frames.library_of(keys)
+    library, kind = _frames.library_of(keys), type(keys).__name__
+    if kind == "LazyFrame":
+        raise TypeError("keys is a LazyFrame; collect() it")
+    if isinstance(keys, str) or not (hasattr(keys, "__len__") or is_lazy(keys)):
+        raise TypeError(f"keys must be the columns themselves, such as table['shop'], not {keys!r}")
+    if library == "pandas" and kind == "MultiIndex":
+        return [keys.get_level_values(j) for j in range(keys.nlevels)], list(keys.names)
+    if isinstance(keys, dict) or (library == "pandas" and keys.ndim == 2):
+        return [column for _, column in keys.items()], list(keys)
     if library and hasattr(keys, "columns"):
         names = list(keys.column_names if library == "pyarrow" else keys.columns)
         return [keys[name] for name in names], names
@@ -49,47 +60,86 @@ def _key_columns(keys: Values) -> tuple[list[Any], list[Any]]:
         return [keys[name] for name in keys.dtype.names], list(keys.dtype.names)
     several = isinstance(keys, list | tuple) and keys and hasattr(keys[0], "__len__")
     if several and not isinstance(keys[0], str | bytes):
+        if isinstance(keys[0], tuple) and len(keys) > len(keys[0]):
+            raise TypeError("keys holds a tuple per row; pass its columns, as in list(zip(*keys))")
         columns = list(keys)
     else:
         columns = list(keys.T) if isinstance(keys, np.ndarray) and keys.ndim == 2 else [keys]
-    return columns, [getattr(column, "name", None) or None for column in columns]
+    names = [getattr(column, "name", None) for column in columns]
+    return columns, [None if name == "" else name for name in names]
 
 
 def _encode(column: Any) -> tuple[Any, Any]:
     if is_lazy(column):
         raise TypeError("keys is a Dask collection; groups need their rows in memory")
-    library = _frames.library_of(column)
-    if library == "pandas" and not (isinstance(column.dtype, np.dtype) and column.dtype != object):
-        codes, distinct = sys.modules[library].factorize(column)
-        if getattr(column.dtype, "ordered", False):
-            ranks = column.dtype.categories.get_indexer(distinct)
-            return _in_order(codes, np.asarray(distinct), np.argsort(ranks))
-        return _in_order(codes, np.asarray(distinct))
-    if library == "polars":
-        polars = sys.modules[library]
-        if column.dtype in (polars.String, polars.Categorical):
-            text = column.cast(polars.String)
-            column = text.cast(polars.Enum(text.drop_nulls().unique().sort()))
-        if column.dtype == polars.Enum:
-            codes, found = _encode(column.to_physical())
-            return codes, column.dtype.categories.to_numpy()[found]
-        if column.has_nulls() and column.null_count() < len(column):
-            filled = column.fill_null(column.drop_nulls()[0])
-            return _encode_array(filled.to_numpy(), column.is_null().to_numpy())
-    if library == "pyarrow":
-        arrow = sys.modules[library]
-        if arrow.types.is_dictionary(column.type):
-            column = column.cast(column.type.value_type)
-        encoded = arrow.chunked_array(column if hasattr(column, "chunks") else [column])
-        encoded = encoded.dictionary_encode().combine_chunks()
-        ranks, distinct = _encode_array(encoded.dictionary.to_numpy(zero_copy_only=False))
-        return _look_up(encoded.indices.fill_null(-1).to_numpy(), 0, ranks), distinct
+    if (library := _frames.library_of(column)) in _ENCODERS:
+        return _ENCODERS[library](column, sys.modules[library])
     if isinstance(column, np.ma.MaskedArray):
         return _encode_array(column.data, np.ma.getmaskarray(column))
     array = np.asarray(column)
-    if array.dtype.kind == "U" and not isinstance(column, np.ndarray):
-        array = np.array(column, object)  # NumPy would turn 1 and NaN beside text into text
+    # NumPy turns 1 and NaN beside text into text, and rounds large integers beside a NaN.
+    if not hasattr(column, "dtype") and (
+        array.dtype.kind in "SU" or (array.dtype.kind == "f" and (abs(array) >= 2**53).any())
+    ):
+        array = np.array(column, object)
     return _encode_array(array)
+
+
+def _encode_pandas(column: Any, pandas: Any) -> tuple[Any, Any]:
+    if isinstance(column.dtype, pandas.ArrowDtype):
+        arrow = sys.modules["pyarrow"]
+        return _encode_arrow(arrow.array(column), arrow)
+    if isinstance(column.dtype, np.dtype) and column.dtype != object:
+        return _encode_array(np.asarray(column))
+    codes, distinct = pandas.factorize(column)
+    keys = np.asarray(distinct)
+    # pandas sorts its own text far faster than NumPy, and knows the order of categories.
+    has_order = getattr(column.dtype, "ordered", column.dtype != object)
+    return _in_order(codes, keys, np.asarray(distinct.argsort()) if has_order else None)
+
+
+def _encode_polars(column: Any, polars: Any) -> tuple[Any, Any]:
+    dtype = column.dtype
+    if dtype.is_nested():
+        raise TypeError(f"keys must be numbers, text or dates, not {dtype}")
+    if dtype in (polars.String, polars.Categorical):
+        text = column.cast(polars.String)
+        column = text.cast(polars.Enum(text.drop_nulls().unique().sort()))
+    if column.dtype == polars.Enum:
+        codes, found = _encode(column.to_physical())
+        return codes, column.dtype.categories.to_numpy()[found.astype(np.intp)]
+    if getattr(dtype, "time_zone", None) or str(dtype).endswith("Int128"):  # NumPy has neither
+        codes = column.rank("dense").cast(polars.Int32).fill_null(0).to_numpy() - 1
+        return codes, np.array(column.drop_nulls().unique().sort().to_list(), object)
+    if column.has_nulls() and column.null_count() < len(column):
+        filled = column.fill_null(column.drop_nulls()[0])
+        return _encode_array(filled.to_numpy(), column.is_null().to_numpy())
+    return _encode_array(column.to_numpy())
+
+
+def _encode_arrow(column: Any, arrow: Any) -> tuple[Any, Any]:
+    column = arrow.chunked_array(column if hasattr(column, "chunks") else [column])
+    if getattr(column.type, "ordered", False):
+        joined = column.combine_chunks()
+        codes, found = _encode(joined.indices)
+        return codes, joined.dictionary.to_numpy(zero_copy_only=False)[found.astype(np.intp)]
+    if arrow.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if arrow.types.is_nested(column.type):
+        raise TypeError(f"keys must be numbers, text or dates, not {column.type}")
+    encoded = column.dictionary_encode().combine_chunks()
+    codes, dictionary = encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary
+    keys = dictionary.to_numpy(zero_copy_only=False)
+    if getattr(column.type, "tz", None):
+        keys = np.array(dictionary.to_pylist(), object)
+    if column.type in (arrow.string(), arrow.large_string()) or not len(keys):
+        order = import_module("pyarrow.compute").sort_indices(dictionary)
+        return _in_order(codes, keys, order.to_numpy())
+    ranks, distinct = _encode_array(keys)
+    return _look_up(codes, 0, ranks), distinct
+
+
+_ENCODERS = {"pandas": _encode_pandas, "polars": _encode_polars, "pyarrow": _encode_arrow}
 
 
 def _encode_array(keys: Any, missing: Any = None) -> tuple[Any, Any]:
@@ -104,7 +154,7 @@ def _encode_array(keys: Any, missing: Any = None) -> tuple[Any, Any]:
             return codes, keys[:0]
         codes[~missing], distinct = _encode_array(keys[~missing])
         return codes, distinct
-    if kind in "OT":
+    if kind in "OT" or (kind == "f" and keys.itemsize > 8):
         return _encode_objects(keys.tolist())
     if kind not in "biufmMSU":
         raise TypeError(f"keys must be numbers, text or dates, not {keys.dtype}")
@@ -188,6 +238,7 @@ def key_index(levels: list[Any], names: list[Any]) -> Any:
     """The groups as a pandas index."""
     import pandas
 
+    levels = [level.astype("f") if level.dtype == "e" else level for level in levels]
     if len(levels) == 1:
         return pandas.Index(levels[0], name=names[0])
     return pandas.MultiIndex.from_arrays(levels, names=names)

@@ -50,6 +50,13 @@ class Subsets(ABC):
     def _answer_model(self, rows: Rows, model: Model) -> Floats:
         """An array of fields × sets."""
 
+    def _read_weights(self, weights: Values) -> Data | None:
+        """Check their labels now, since `Rows` keeps none."""
+        data = None if weights is None else as_data(weights, "weights")
+        if data and data.index is not None:
+            self._check_rows(data)
+        return data
+
     def _per_series(
         self, statistic: str, x: Values, y: Values, ddof: float, weights: Values, nan_policy: str
     ) -> tuple[Floats, MakeIndex, list[Any]]:
@@ -79,11 +86,14 @@ class Subsets(ABC):
         is_matrix = y is None and statistic in ("cov", "corr")
         names = x.labels()
         if is_matrix:
+            weights = self._read_weights(weights)
             x, y, weights = _every_pair(x, weights, nan_policy)
         if nan_policy == "pairwise" and y is not None:
             nan_policy = "omit"
         values, make_index, axes = self._per_series(statistic, x, y, ddof, weights, nan_policy)
-        axes = [names, names] if is_matrix else axes
+        if is_matrix:
+            axes = [names, names]
+            _make_symmetric(values[0], statistic == "corr")
         if not is_pandas or values.ndim > 3:
             return statistic_from(values[0], (statistic, make_index, axes))
         if values.ndim == 3:
@@ -199,6 +209,7 @@ class Subsets(ABC):
                [3.]])
         """
         alpha = check_number("alpha", alpha)
+        weights = self._read_weights(weights)
         rows = read_model(X, y, weights, nan_policy)
         assert rows.y is not None
         inputs = [rows.X, rows.y]
@@ -218,7 +229,8 @@ class Subsets(ABC):
                 one.rounding(),
             )
             fits.append(self._answer_model(one, model))
-            fits[-1][5] *= rows.unit**0.5  # residual_std alone has the weights' unit
+            with np.errstate(over="ignore"):
+                fits[-1][5] *= rows.unit**0.5  # residual_std alone has the weights' unit
         if len(rows.y.shape) == 1:
             return Regressions(fits[0], bool(intercept), self._index(inputs), [rows.X.labels()])
         axes = [rows.y.labels(), rows.X.labels()]
@@ -228,8 +240,18 @@ class Subsets(ABC):
 def _every_pair(x: Data, weights: Values, nan_policy: str) -> tuple[Data, Data, Values]:
     """The columns of x against themselves, as series that broadcast to p × p."""
     rows = Rows.read(as_matrix(x, "x"), None, weights, "propagate", argument="x")
+    if nan_policy == "raise":
+        refuse_nonfinite(x, rows.weights, nan=True, infinity=False)
     if nan_policy == "omit" and not (complete := complete_rows(rows.table)).all():
         weights = complete if rows.weights is None else rows.weights * complete
     matrix = x.array().reshape(x.shape[0], -1)
     left, right = matrix[:, :, None], matrix[:, None, :]
     return Data("x", [left], left.shape, None, x.index), Data("x", [right], right.shape), weights
+
+
+def _make_symmetric(matrices: Floats, unit_diagonal: bool) -> None:
+    """The two halves, and a column's correlation with itself, agree only to rounding."""
+    for j in range(matrices.shape[1]):
+        matrices[:, j + 1 :, j] = matrices[:, j, j + 1 :]
+        if unit_diagonal:
+            np.rint(matrices[:, j, j], out=matrices[:, j, j])

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from . import _kernels
-from ._gaps import row_blocks
+from ._comoments import check_memory
 from ._input import Data, check_number, check_same_rows
 from ._many import MakeIndex
-from ._parallel import fold_ranges, rows_per_task
+from ._parallel import fold_ranges, rows_per_task, thread_count
 from ._rows import Rows
 from ._series import Series
 from ._subsets import Model, Subsets
-from ._times import read_times
+from ._times import DURATIONS, read_times
 from ._types import Floats, Values
 
 _EVERY_ROW = 2**60
@@ -72,10 +72,28 @@ class Windows(Subsets):
             self._slide(rows.table, None, rows.weight_table, rows.omit, answer, model)
             return answer.values
 
+        n, q = rows.table.rows, rows.table.columns
+        # Two per block of rows, and in each task, one per row of a window's tail in every lane.
+        models = n // 32 + thread_count() * _kernels.VECTOR_LANES * (min(self._longest, n, 320) + 8)
+        check_memory(models, q * q // 2, "the windows' co-moments")
         values = fields(model)
-        if (doubtful := values[1] < 0).any() and (scale := _scales_for_extremes(rows)) is not None:
-            values[:, doubtful] = fields(model._replace(scale=scale))[:, doubtful]
+        doubtful = np.flatnonzero(values[1] < 0)
+        if len(doubtful) and (powers := self._extreme_powers(rows, doubtful)).any():
+            for own in np.unique(powers[powers.any(axis=1)], axis=0):
+                redo = doubtful[(powers == own).all(axis=1)]
+                values[:, redo] = fields(model._replace(scale=np.ldexp(1.0, -own)))[:, redo]
         return values
+
+    def _extreme_powers(self, rows: Rows, windows: Any) -> Any:
+        """The size of each column within some windows, as a coarse power of two: mostly 0."""
+        assert rows.y is not None
+        table = Data("X", rows.X.blocks + rows.y.blocks, (rows.table.rows, rows.table.columns))
+        weights = rows.without_gaps().weights
+        sizes = np.maximum(
+            np.abs(self.mean(table, weights=weights)[windows]),
+            self.std(table, ddof=0, weights=weights)[windows],
+        )
+        return np.clip((np.frexp(sizes)[1] + 128) // 256 * 256, -768, 768)
 
     def _slide(
         self,
@@ -96,11 +114,11 @@ class Windows(Subsets):
             _kernels.Walker, x, y, weights, fades, omit, answer, model and tuple(model)
         )
         cost = 16 + x.columns**3 / 4 + 4 * x.columns**2 if model else 6 + 2 * len(answer.values)
-        values = rows_per_task(n * columns, cost)
+        values, fewest_rows = rows_per_task(n * columns, cost), 512 if model else 4096
 
         def slide(column: int, stop_column: int) -> None:
             """A task takes some rows of all these columns, which may share their cache lines."""
-            own, step = walker(), max(values // (stop_column - column), 4096)
+            own, step = walker(), max(values // (stop_column - column), fewest_rows)
             for_task = walker if n > step else lambda: own
             trees = _kernels.new_trees(own, longest, stop_column - column)
             if trees is not None and (leaves := trees.shape[1] // 2):
@@ -123,16 +141,6 @@ class Windows(Subsets):
         else:
             for column in range(0, columns, 16):
                 slide(column, min(column + 16, columns))
-
-
-def _scales_for_extremes(rows: Rows) -> Floats | None:
-    """Powers of two that bring each column's largest value into range, if any is out of it."""
-    largest = np.zeros(rows.table.columns)
-    for _, block in row_blocks(rows.table):
-        largest = np.maximum(largest, np.abs(block).max(0, where=np.isfinite(block), initial=0))
-    powers = np.frexp(largest)[1]
-    extreme = np.abs(powers) > 200
-    return np.ldexp(1.0, np.minimum(-powers, 1000) * extreme) if extreme.any() else None
 
 
 def rolling(window: Any, *, min_count: int | None = None, times: Values = None) -> Windows:
@@ -165,7 +173,7 @@ def rolling(window: Any, *, min_count: int | None = None, times: Values = None) 
     array([1., 2., 6.])
     """
     if times is None:
-        if isinstance(window, bool) or not isinstance(window, int | np.integer):
+        if isinstance(window, (bool, *DURATIONS)) or not isinstance(window, int | np.integer):
             raise TypeError(f"window must be a number of rows, not {window!r}; a span needs times")
         check_number("window", window, positive=True)
         min_count = int(window) if min_count is None else min_count
@@ -174,7 +182,10 @@ def rolling(window: Any, *, min_count: int | None = None, times: Values = None) 
         return Windows(f"{window} rows", int(window), min_count)
     data, span = read_times(times, window, "window")
     array, starts = data.blocks[0], np.empty(data.shape, np.intp)
-    span = float(span) if array.dtype.kind == "f" else min(math.ceil(span), 2**63 - 1)
+    if array.dtype.kind == "f":
+        span = float(span)
+    else:  # the kernel reads it without a sign
+        span = int(np.uint64(min(math.ceil(span), 2**64 - 1)).view(np.int64))
     longest = fold_ranges(
         partial(_kernels.window_starts, array, span, starts), len(array), 2**17, max
     )
@@ -226,9 +237,14 @@ def ewm(halflife: Any, *, min_count: int | None = None, times: Values = None) ->
     """
     description = f"half-life {halflife}"
     if times is None:
+        if isinstance(halflife, DURATIONS):
+            raise TypeError(f"halflife must be a number of rows, not {halflife!r}; pass times")
         rate = 0.5 ** (1 / check_number("halflife", halflife, positive=True))
         return Windows(description, _EVERY_ROW, min_count, fades=rate)
     data, span = read_times(times, halflife, "halflife")
     array = data.blocks[0]
-    fades = np.exp2(np.diff(array, prepend=array[:1]) / -float(span))
+    with np.errstate(over="ignore"):
+        # Without a sign, the gap between any two sorted integers fits.
+        ticks = array.view(np.uint64) if array.dtype.kind == "i" else array
+        fades = np.exp2(np.diff(ticks, prepend=ticks[:1]) / -float(span))
     return Windows(description, _EVERY_ROW, min_count, data, fades=fades)

@@ -102,6 +102,8 @@ cdef mask summarise_records(Walker walker, const double* records, bint extreme,
         sums.y = Powers(gathered(records + Y_FIRST, at), gathered(records + Y_SECOND, at), bits)
     summarise(&sums, x, y, paired, out)
     cdef mask lost = recentre(&x, sums.x, sums.weights.total, 0.999)
+    if walker.weighted:  # products of such weights underflow
+        lost |= positive(count) & less(out.weight, splat(1e-100))
     return lost | recentre(&y, sums.y, sums.weights.total, 0.999) if paired else lost
 
 

@@ -133,6 +133,24 @@ cdef vec ridge_errors(const vec* data, Py_ssize_t q, vec* roots, vec* shares,
     return parameters
 
 
+cdef vec rank_above(const vec* data, Py_ssize_t q, const vec* floors, vec* triangle,
+                    vec* row) noexcept nogil:
+    """How many directions have more squares than the columns' floors. Under a penalty that small,
+    each of the others takes one from the effective number of parameters."""
+    cdef Py_ssize_t i, j, p = q - 1
+    cdef vec rank = splat(p)
+    memcpy(triangle, data, q * (q + 1) // 2 * sizeof(vec))
+    for i in range(p):
+        memset(row, 0, q * sizeof(vec))
+        row[i] = splat(1)
+        absorb(triangle, q, row, floors[i], i)
+    for j in range(p):
+        back_substitute(triangle, q, j, row)
+        for i in range(j + 1):
+            rank -= floors[i] * row[i] * row[i] / triangle_row(triangle, q, j)[j]
+    return (rank + 6755399441055744.0) - 6755399441055744.0  # the nearest whole number
+
+
 cdef void evaluate_model(const ModelSpec* spec, const vec* model, double min_count,
                          vec* fields) noexcept nogil:
     """Write `model_fields`. A fit that is undefined has rank 0, and one in doubt has rank -1;
@@ -145,7 +163,8 @@ cdef void evaluate_model(const ModelSpec* spec, const vec* model, double min_cou
     cdef vec* data = roots + q * q
     cdef vec* solved = data + packed if spec.alpha else data
     cdef vec* coef = roots + p * q
-    cdef vec* squares = fields + 7 + p
+    cdef vec* floors = fields + 7  # the squares in each column that may be only rounding
+    cdef vec* squares = floors + p
     cdef vec rank = zero(), inflation = zero(), noise = zero(), residual = zero()
     cdef vec value, variance, level, y_total = zero()
     cdef mask in_range = is_number(zero())
@@ -172,7 +191,7 @@ cdef void evaluate_model(const ModelSpec* spec, const vec* model, double min_cou
             y_total = muladd(u[i] * u[j], u[j], y_total)
         in_range &= less(y_total, splat(1e280)) & (
             less(splat(1e-280), y_total) | (equal(y_total, zero()) & (
-                equal(mean[j], zero()) | less(splat(1e-120), magnitude(mean[j])))))
+                equal(mean[j], zero()) | less(splat(1e-70), magnitude(mean[j])))))
         if j < p:
             squares[j] = y_total
     for j in range(p):
@@ -181,15 +200,19 @@ cdef void evaluate_model(const ModelSpec* spec, const vec* model, double min_cou
             variance = muladd(shares[i] * roots[i * q + j], roots[i * q + j], variance)
         inflation = muladd(squares[j], variance, inflation)
         value = squares[j] + model[1] * mean[j] * mean[j] * <double>spec.intercept
-        noise += keep(positive(squares[j]), value * variance * spec.rounding[j] * spec.rounding[j])
+        value *= splat(spec.rounding[j] * spec.rounding[j])
+        noise += keep(positive(squares[j]), value * variance)
+        if spec.alpha:
+            floors[j] = choose(positive(squares[j]), (squares[j] * 1e-26 + value) * <double>p,
+                               splat(1))
         rank += keep(positive(squares[j]), splat(1))
-        in_range &= positive(shares[j]) | equal(squares[j], zero())
+        in_range &= less(splat(1e-280), shares[j] * squares[j]) | equal(squares[j], zero())
     for i in range(0 if spec.alpha else p, q):
         value = row_times(data, q, i, coef, q)
         residual = muladd(triangle_row(data, q, i)[i] * value, value, residual)
     fields[0], fields[1], fields[2] = model[0], rank, rank
     if spec.alpha:
-        fields[1] = lesser(rank, model[0] - <double>spec.intercept)
+        fields[1] = rank_above(data, q, floors, solved + packed, row)
         fields[2] = ridge_errors(data, q, roots, shares, solved + packed)
     value = model[0] - fields[2] - <double>spec.intercept
     fields[5] = root(residual / or_nan(positive(value), value)) * y_unit
@@ -210,7 +233,7 @@ cdef void evaluate_model(const ModelSpec* spec, const vec* model, double min_cou
         if not spec.alpha:  # a constant column's coefficient, and its share of the intercept
             variance = or_nan(positive(squares[j]), variance)
             fields[4] = or_nan(positive(squares[j]) | equal(mean[j], zero()), fields[4])
-        fields[7 + j] = (0 - coef[j]) * (spec.scale[j] * y_unit)
+        fields[7 + j] = in_units(0 - coef[j], splat(spec.scale[j]), splat(y_unit))
         squares[j] = fields[5] * root(variance) * spec.scale[j]
     cdef double needed = max(min_count, 1 if spec.alpha else p + spec.intercept)
     cdef mask trusted = in_range & less(inflation, splat(spec.max_inflation)) & less(

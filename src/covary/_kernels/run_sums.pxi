@@ -77,6 +77,8 @@ cdef inline mask summarise_run(Sums* sums, const Source* source, Mode mode, bint
     cdef mask lost = doubtful(sums.x, sums.weights.total, 0.9999)
     if mode.weighted:
         lost |= positive(out.count) & less(out.weight, splat(1e-100))
+        if source.fading:  # no factor, not even 0, clears sums of a NaN
+            lost |= ~is_number(sums.x.second + sums.y.second)
     else:
         out.divisor = greater(out.count - 1, zero())
     if mode.paired:

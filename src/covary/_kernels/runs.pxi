@@ -22,6 +22,12 @@ cdef struct Runs:
     vec lengths
 
 
+cdef struct Fading:
+    # What a summary's rows multiply earlier weights by. The part after its last usable row is
+    # kept apart from its own weights, or they would fade to nothing in a long gap.
+    vec applied, pending
+
+
 @cython.final
 cdef class Walker:
     """The inputs, the answer and the working memory of one task.
@@ -36,7 +42,7 @@ cdef class Walker:
     cdef bint omit, paired, weighted, fading, modelling
     cdef ModelSpec spec
     cdef Py_ssize_t column, inputs
-    cdef readonly Py_ssize_t size  # vectors in a summary, of which the last is its fading
+    cdef readonly Py_ssize_t size  # vectors in a summary, which ends in a Fading if weights fade
     cdef Buffer heads, tails
     cdef vec* spare  # three summaries, and the answer's fields
 
@@ -47,7 +53,7 @@ cdef class Walker:
         self.paired, self.modelling = y is not None, model is not None
         self.answer, self.arena, self.model = answer, Arena(), model
         self.inputs = x.columns if model else 1 + self.paired
-        self.size = 1 + (model_size(x.columns) if model else SUMMARY_FIELDS)
+        self.size = 2 * self.fading + (model_size(x.columns) if model else SUMMARY_FIELDS)
         self.spare = <vec*>self.arena.take(LANES * (3 * self.size + answer.fields))
         cdef Py_ssize_t slots = 2 * self.inputs + 2
         self.heads.values = self.arena.take(2 * slots * (BUFFER + RUN_PANEL))
@@ -69,6 +75,14 @@ cdef inline void fill_with(double value, double* out, Py_ssize_t count) noexcept
     cdef Py_ssize_t i
     for i in range(count):
         out[i] = value
+
+
+cdef inline Fading* fading_of(Walker walker, const vec* summary) noexcept nogil:
+    return <Fading*>(summary + walker.size - 2)
+
+
+cdef inline Fading fading_by(vec applied, vec pending) noexcept nogil:
+    return Fading(keep(still_counts(applied), applied), keep(still_counts(pending), pending))
 
 
 cdef inline void select_column(Walker walker, Py_ssize_t column) noexcept nogil:

@@ -17,7 +17,8 @@ cdef inline void load_row(Walker walker, const Buffer* buffer, const Runs* runs,
         weight = input_at(buffer.panels, inputs, i)
         present &= positive(weight)
     if walker.fading:
-        out[walker.size - 1] = choose(inside, input_at(buffer.panels, inputs + 1, i), splat(1))
+        fading_of(walker, out)[0] = Fading(
+            choose(inside, input_at(buffer.panels, inputs + 1, i), splat(1)), splat(1))
     for j in range(inputs if walker.omit else 0):
         present &= is_number(input_at(buffer.panels, j, i))
     out[0], out[1] = keep(present, splat(1)), keep(present, weight)
@@ -38,9 +39,10 @@ cdef inline void load_row(Walker walker, const Buffer* buffer, const Runs* runs,
 
 cdef void clear(Walker walker, vec* summary) noexcept nogil:
     cdef Py_ssize_t i
-    for i in range(walker.size - 1):
+    for i in range(walker.size):
         summary[i] = zero()
-    summary[walker.size - 1] = splat(1)
+    if walker.fading:
+        fading_of(walker, summary)[0] = Fading(splat(1), splat(1))
     if not walker.modelling:
         (<Summary*>summary).x.scale = (<Summary*>summary).y.scale = splat(1)
 
@@ -55,13 +57,20 @@ cdef void combine(Walker walker, const vec* a, const vec* b, vec* out,
 
 cdef void append(Walker walker, vec* earlier, const vec* later, bint later_is_row) noexcept nogil:
     """Merge later rows into `earlier`, which fades by as much as they span."""
-    cdef Py_ssize_t last = walker.size - 1
+    cdef Fading* own = fading_of(walker, earlier)
+    cdef const Fading* more = fading_of(walker, later)
+    cdef vec factor, applied
+    cdef mask waits
     if walker.fading:
+        # A ridge penalty does not fade with the weights, so there they cannot wait.
+        waits = equal(later[1] + walker.spec.alpha, zero())
+        factor = own.pending * more.applied
+        applied = choose(waits, splat(1), factor)
         if walker.modelling:
-            fade_model(&walker.spec, earlier, later[last])
+            fade_model(&walker.spec, earlier, applied)
         else:
-            fade(<Summary*>earlier, later[last])
-        earlier[last] = keep(still_counts(earlier[last] * later[last]), earlier[last] * later[last])
+            fade(<Summary*>earlier, applied)
+        own[0] = fading_by(own.applied * applied, choose(waits, factor, splat(1)) * more.pending)
     combine(walker, earlier, later, earlier, later_is_row)
 
 
@@ -77,6 +86,8 @@ cdef const vec* answer_for(Walker walker, const vec* summary) noexcept nogil:
     cdef vec* fields = walker.spare + 3 * walker.size
     if walker.modelling:
         evaluate_model(&walker.spec, summary, walker.answer.min_count, fields)
+        if walker.fading:
+            fields[5] *= root(fading_of(walker, summary).pending)  # residual_std
     else:
         evaluate(<const Summary*>summary, walker.answer.statistic, walker.answer.ddof,
                  walker.answer.min_count, fields)

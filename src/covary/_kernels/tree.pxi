@@ -40,9 +40,14 @@ cdef inline mask sum_leaves(Walker walker, const Runs* runs, Mode mode, vec* out
         add_run_row(&sums, &source, i, mode)
         if mode.weighted and source.fading:
             fading *= input_at(source.panels, 2 + mode.paired, i)
-    out[SUMMARY_FIELDS] = keep(still_counts(fading), fading)
-    return out_of_range(origins) | summarise_run(
-        &sums, &source, mode, walker.answer.statistic >= LINE, <Summary*>out)
+    if source.fading:
+        fading_of(walker, out)[0] = fading_by(fading, splat(1))
+    cdef bint residuals = walker.answer.statistic >= LINE
+    cdef mask lost = summarise_run(&sums, &source, mode, residuals, <Summary*>out)
+    if residuals:
+        # That of two rows is all rounding, which only a leaf would pass on.
+        lost |= equal(sums.weights.count, splat(2))
+    return lost | out_of_range(origins)
 
 
 cdef void plant_leaves(Walker walker, double* tree, Py_ssize_t first,

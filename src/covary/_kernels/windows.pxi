@@ -102,6 +102,8 @@ cdef inline mask slide_sums(Walker walker, const Slider* slider, const Summary* 
         add_run_row(&prefix, &tail, i, mode)
         put_sums(&prefix, slider.suffixes + i * size, mode.paired, mode.weighted)
     prefix = sums_about_mean(middle)
+    if mode.weighted and head.fading:
+        fade_sums(&prefix, fading_of(walker, <const vec*>middle).pending, mode.paired)
     for i in range(s.heads.longest):
         add_run_row(&prefix, &head, i, mode)
         if s.regular:
@@ -181,12 +183,29 @@ cdef void slide_by_steps(Walker walker, const Slider* slider, vec* prefix,
             result[0] = choose(slider.lost[i], fields[f], result[0]) if only_lost else fields[f]
 
 
+cdef inline void write_square(const vec* results, double* out,
+                              const Py_ssize_t* rows) noexcept nogil:
+    """Alone, this stays in registers: stores are what writing has too many of."""
+    cdef vec square[LANES]
+    cdef int k
+    for k in range(LANES):
+        square[k] = results[k]
+    transpose(square)
+    for k in range(LANES):
+        store(out + rows[k], square[k])
+
+
 cdef void write_segments(const Segments* s, const vec* results, double* out) noexcept nogil:
     """Put each lane of a panel of results at its segment's rows."""
     cdef vec square[LANES]
-    cdef Py_ssize_t i, j, row
+    cdef Py_ssize_t i, j, row, first = 0, stop = s.heads.longest  # of the rows that all lanes have
     cdef int k
+    for k in range(LANES):
+        first, stop = max(first, s.first[k] - s.heads.first[k]), min(stop, s.heads.length[k])
     for i from 0 <= i < s.heads.longest by LANES:
+        if first <= i <= stop - LANES:
+            write_square(results + i, out + i, s.heads.first)
+            continue
         for k in range(LANES):
             square[k] = results[i + k]
         transpose(square)
