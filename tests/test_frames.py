@@ -363,3 +363,25 @@ def test_reordered_columns_are_not_paired_by_position():
     table = pl.DataFrame({"a": [1.0, 2, 4], "b": [3.0, 1, 2]})
     with pytest.raises(ValueError, match="different columns"):
         covary.cov(table, table.select("b", "a"))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda table, series: covary.mean(table, axis=1, weights=series),
+        lambda table, series: covary.fit_line(series, table, axis=1),
+        lambda table, series: covary.cov(table, axis=1, weights=series),
+        lambda table, series: covary.mse(table, table.a, series, 0),
+        lambda table, series: covary.gradient_descent(table, table.a, coef_init=series),
+    ],
+)
+def test_a_series_along_the_columns_must_be_in_their_order(call, rng):
+    table = pd.DataFrame(rng.standard_normal((9, 3)), columns=list("abc"))
+    call(table, pd.Series([1.0, 2, 3], list("abc")))
+    with pytest.raises(ValueError, match="differs from the columns"):
+        call(table, pd.Series([1.0, 2, 3], list("cba")))
+
+
+def test_a_mask_anywhere_in_a_list_counts():
+    rows = [np.array([1.0, 2]), np.ma.array([3.0, 1000], mask=[0, 1])]
+    assert covary.mean(rows, nan_policy="omit").tolist() == [2, 2]

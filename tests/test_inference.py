@@ -207,3 +207,8 @@ def test_one_row_of_huge_weight_among_large_integers(rng):
         fit = covary.regress(2**60 + x, y, weights=[1, 1, 1, 1, 1e90])
         dx, dy = x - x[4], y - y[4]
         np.testing.assert_allclose(fit.coef, dx @ dy / (dx @ dx), rtol=1e-9)
+
+
+def test_a_robust_f_test_with_no_variance_to_test_against_is_nan(rng):
+    X = np.c_[rng.standard_normal((30, 3)), np.arange(30) == 3, np.arange(30) == 4]
+    assert np.isnan(covary.regress(X, rng.standard_normal(30), cov_type="HC0").fvalue)

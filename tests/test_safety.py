@@ -337,3 +337,11 @@ def test_an_interrupt_while_starting_a_helper_stops_the_pass(monkeypatch):
     with covary.threads(3), pytest.raises(KeyboardInterrupt):
         _parallel.fold(begun.append, 10**6, lambda *_: None)
     assert len(begun) < 10**6
+
+
+def test_threads_that_share_one_matrix_give_the_same_bits(rng):
+    X, results = rng.standard_normal((4000, 513)), set()
+    for count in (1, 2, 5):
+        with covary.threads(count):
+            results.add(covary.cov(X).tobytes())
+    assert len(results) == 1

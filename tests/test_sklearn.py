@@ -298,3 +298,22 @@ def test_outputs_follow_edited_attributes(rows):
     by_hand = LinearRegression()
     by_hand.coef_, by_hand.intercept_ = np.arange(4), 1
     assert_same(by_hand.predict(X), X @ np.arange(4) + 1)
+
+
+def test_hundreds_of_targets_have_the_same_singular_values(rng):
+    X, y = rng.standard_normal((300, 3)), rng.standard_normal((300, 400))
+    ours, theirs = covary.sklearn.LinearRegression(), linear_model.LinearRegression()
+    assert_same(ours.fit(X, y).singular_, theirs.fit(X, y).singular_)
+    assert_same(ours.coef_, theirs.coef_)
+
+
+def test_assigned_components_transform_float32():
+    pca = covary.sklearn.PCA()
+    pca.components_, pca.mean_ = np.float32([[0.6, 0.8]]), np.float32([0, 0])
+    assert_same(pca.transform(np.float32([[3, 4]])), np.float32([[5]]), 1e-6)
+
+
+def test_score_refuses_masked_targets():
+    X, y, _ = problem(50, 2)
+    with pytest.raises(ValueError, match="masked"):
+        covary.sklearn.Ridge().fit(X, y).score(X, np.ma.masked_greater(y, np.median(y)))

@@ -89,7 +89,8 @@ def readable(values: Any, what: str) -> Any:
     if masked and isinstance(values, masked.MaskedArray):
         array = readable(values.data, what)
         return with_gaps(array, masked.getmaskarray(values)) if values.mask.any() else array
-    if masked and isinstance(values, list | tuple) and any(map(masked.isMaskedArray, values[:1])):
+    kinds = set(map(type, values)) if isinstance(values, list | tuple) else ()
+    if masked and any(issubclass(kind, masked.MaskedArray) for kind in kinds):
         return readable(masked.stack(values), what)
     try:
         array = np.asarray(values)

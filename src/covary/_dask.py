@@ -13,7 +13,7 @@ import numpy as np
 from . import _blocks, _kernels
 from ._blocks import Grid, collection, is_frame, with_whole_rows
 from ._convert import is_lazy
-from ._factor import Factor, factor, merge, require_rows
+from ._factor import FINAL_TOLERANCE, Factor, factor, merge, require_rows
 from ._gaps import NAN_POLICIES, refuse_nonfinite
 from ._inference import Inference
 from ._input import Data, as_data, check_choice, labelled
@@ -26,7 +26,6 @@ from ._regression import Regression, read_model
 from ._rows import Rows
 from ._series import COUNT, Series, evaluate, in_true_units, pooled, summarise
 from ._solve import Solution
-from ._spectrum import TOLERANCE
 from ._statistics import centring
 from ._types import Floats, Values
 
@@ -252,7 +251,7 @@ def _with_rows_first(x: Values, axis: int | None) -> tuple[Values, Any]:
     """x with its observations down the rows, and any labels that turning it has lost."""
     x = collection(x, "x") if is_lazy(x) else as_data(x, "x")
     shape = (math.nan, *x.shape[1:]) if is_frame(x) else x.shape
-    if axis is None or not -len(shape) <= axis < len(shape):
+    if axis not in range(-len(shape), len(shape)):
         raise ValueError(f"axis={axis} does not name the rows of x, of shape {shape}")
     if len(shape) != 2 or axis % 2 == 0:
         return x, None
@@ -271,7 +270,7 @@ def _pandas_names(x: Data) -> Any:
 def _of_matrix(rows: Rows) -> tuple[Factor, Any]:
     x = rows.X
     try:
-        return factor(rows, TOLERANCE), _pandas_names(x)
+        return factor(rows, FINAL_TOLERANCE), _pandas_names(x)
     except ValueError:
         # A factor refuses an infinity, which in a matrix spoils its own column as a NaN does.
         if rows.nan_policy == "raise":
@@ -279,7 +278,7 @@ def _of_matrix(rows: Rows) -> tuple[Factor, Any]:
         array = x.array()
         spoiled = Data("x", [np.where(np.isinf(array), np.nan, array)], x.shape)
         rows = Rows(spoiled, None, rows.without_gaps().weights, "propagate", rows.unit)
-        return factor(rows, TOLERANCE), _pandas_names(x)
+        return factor(rows, FINAL_TOLERANCE), _pandas_names(x)
 
 
 def _merge_matrices(a: tuple[Factor, Any], b: tuple[Factor, Any]) -> tuple[Factor, Any]:

@@ -11,7 +11,9 @@ import numpy as np
 from . import _kernels
 from ._gaps import no_shift
 from ._input import (
+    as_data,
     as_predictors,
+    check_along_columns,
     check_choice,
     check_count,
     check_number,
@@ -241,8 +243,9 @@ def gradient_descent(
         Zeros by default.
     intercept_init : float
     tol : float
-        Stop when every parameter's step is below this; in standardised units for "auto".
-        0 asks for exactly `max_iter` steps.
+        Stop when every parameter's step is below this. "auto" measures steps in standardised
+        units, and goes on past a looser `tol` until it is within 1e-6. 0 asks for exactly
+        `max_iter` steps.
     max_iter : int
         Ending here warns, unless `tol` is 0.
     history : bool
@@ -262,6 +265,8 @@ def gradient_descent(
         surface = Surface(summary)
     else:
         rows = read_one_target(X, y, weights, nan_policy)
+        if coef_init is not None:
+            check_along_columns(rows.X, as_data(coef_init, "coef_init"))
         surface, names = surface_of(rows), rows.X.labels()
     return descend(
         surface,

@@ -15,6 +15,11 @@ from ._types import Floats
 
 SMALL = 10_000  # values, up to which the most accurate method costs no more than its call
 
+# How right a factor's co-moments must be. One that is the last word on its rows serves a PCA or
+# a stream. One whose regression will be refined need only give standard errors.
+FINAL_TOLERANCE = 1e-9
+REFINED_TOLERANCE = 1e-7
+
 _CHEAP_COPY = 50_000  # values, up to which QR costs less than setting up a further pass
 _NEGLIGIBLE = 1e-11  # a part of a column whose own rounding cannot matter
 
@@ -34,12 +39,20 @@ class Factor(NamedTuple):
     root: Floats
     rounding: Floats  # the relative spacing of each column's type
 
-    def shift(self, columns: int | None = None) -> Floats:
-        """The means of the leading columns, as the kernels take them."""
+    def shift(self, columns: int | None = None, centred: bool = True) -> Floats:
+        """The means of the leading columns, or else zeros, as the kernels take them."""
         origin = self.origin[:columns]
-        shift = np.empty((3, len(origin)))
-        shift[0], shift[1], shift[2] = 1, origin, self.offset[:columns]
+        shift = np.zeros((3, len(origin)))
+        shift[0] = 1
+        if centred:
+            shift[1], shift[2] = origin, self.offset[:columns]
         return shift
+
+    def root_about(self, centred: bool) -> Floats:
+        """`root`, or else the root of the columns as they are, with their means."""
+        if centred:
+            return self.root
+        return stack(self.root, np.nan_to_num(self.origin[None] * math.sqrt(self.weight)))
 
     def without_root(self) -> "Factor":
         return Factor(*self[:5], np.empty((0, len(self.origin))), self.rounding)

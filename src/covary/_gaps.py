@@ -18,18 +18,23 @@ def no_shift(columns: int) -> Floats:
     return shift
 
 
+def copy_rows(table: "_kernels.Table", shift: Floats, start: int, stop: int) -> Floats:
+    """Some rows as float64, less the means in a shift that scales nothing."""
+    rows = np.empty((stop - start, table.columns))
+    ones = shift[0]
+    _kernels.center_rows(table, shift, ones, _kernels.Table([rows], True), start, stop, 0, start)
+    return rows
+
+
 def row_blocks(
     table: "_kernels.Table", shift: Floats | None = None
 ) -> Iterator[tuple[slice, Floats]]:
-    """The table's rows as float64, less `shift`, a cache-sized copy at a time."""
-    shift, ones = no_shift(table.columns) if shift is None else shift, np.ones(table.columns)
+    """`copy_rows` of the whole table, a cache-sized block at a time."""
+    shift = no_shift(table.columns) if shift is None else shift
     step = max(2**16 // table.columns, min(2**19 // table.columns + 1, 256))
     for start in range(0, table.rows, step):
         stop = min(start + step, table.rows)
-        block = np.empty((stop - start, table.columns))
-        out = _kernels.Table([block], True)
-        _kernels.center_rows(table, shift, ones, out, start, stop, out_row=start)
-        yield slice(start, stop), block
+        yield slice(start, stop), copy_rows(table, shift, start, stop)
 
 
 def refuse_nonfinite(data: Data, weights: Any, *, nan: bool, infinity: bool) -> None:

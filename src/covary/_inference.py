@@ -9,7 +9,7 @@ import numpy as np
 
 from . import _lapack
 from ._gaps import row_blocks
-from ._input import Data, as_data
+from ._input import Data, as_data, check_number
 from ._lapack import matmul, norms
 from ._refine import exact_residuals
 from ._rows import Rows
@@ -23,22 +23,23 @@ def plain(values: Any) -> Any:
     return values if np.ndim(values) else float(values)
 
 
-def t_values(estimates: Any, errors: Any) -> Any:
+def ratios(numerators: Any, denominators: Any) -> Any:
+    """Infinite or NaN where a denominator is zero, with no warning."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        return plain(np.divide(estimates, errors))
+        return plain(np.divide(numerators, denominators))
 
 
 def two_sided_pvalues(estimates: Any, errors: Any, degrees: Any) -> Any:
     from scipy.special import stdtr
 
-    return plain(2 * stdtr(degrees, -np.abs(t_values(estimates, errors))))
+    return plain(2 * stdtr(degrees, -np.abs(ratios(estimates, errors))))
 
 
 def intervals(estimates: Any, errors: Any, degrees: Any, level: float) -> Floats:
     """Lower and upper limits, in a last axis."""
     from scipy.special import stdtrit
 
-    if not 0 < level < 1:
+    if not 0 < check_number("level", level) < 1:
         raise ValueError(f"level must be between 0 and 1, not {level}")
     reach = -stdtrit(degrees, (1 - level) / 2) * errors
     return np.stack([estimates - reach, estimates + reach], axis=-1)
@@ -53,6 +54,17 @@ def goodness_of_fit(
         f_value = np.divide((1 - unexplained) * degrees, unexplained * parameters)
     adjusted = 1 - unexplained * (n - intercept) / degrees
     return 1 - unexplained, adjusted, np.where(parameters > 0, f_value, np.nan)
+
+
+def _wald(estimates: Floats, covariance: Floats) -> float:
+    """NaN if some combination of the estimates has no variance to be tested against."""
+    sizes = np.sqrt(covariance.diagonal())
+    if not np.all((sizes > 0) & (sizes < math.inf)):
+        return math.nan
+    values, vectors = _lapack.top_eigenpairs(covariance / sizes / sizes[:, None])
+    if not values[-1] > 1e-12 * values[0]:
+        return math.nan
+    return float(np.sum(matmul(vectors, estimates / sizes) ** 2 / values))
 
 
 class Inference:
@@ -132,6 +144,7 @@ class Inference:
         errors = np.full((len(s.intercept), table.rows), np.nan)
         if s.whitener is not None:
             for rows, centred in row_blocks(table, s.shift()):
+                centred[np.isinf(centred)] = np.nan
                 known = s.dependence.determines(centred) if s.dependence else True
                 errors[:, rows] = np.where(
                     known, self._errors(matmul(centred, s.whitener), 1), np.nan
@@ -142,7 +155,7 @@ class Inference:
     def unexplained(self) -> Floats:
         """The fraction of each target's squares that is left as residual."""
         s = self.solution
-        return t_values(s.residual_norm, s.sizes[len(s.coef) :]) ** 2
+        return ratios(s.residual_norm, s.sizes[len(s.coef) :]) ** 2
 
     @cached_property
     def fit(self) -> tuple[Floats, Floats, Floats]:
@@ -155,15 +168,15 @@ class Inference:
             p = len(s.coef)
             # The coefficients in whitened coordinates, over the residual deviation.
             fitted = matmul(matmul(s.root[:, :p], s.whitener).T, matmul(s.root[:, :p], s.coef)).T
-            scaled = t_values(fitted, self.residual_std[:, None])
-            wald = [z @ _lapack.solve(meat[1:, 1:], z) for z, meat in zip(scaled, self.robust)]
+            scaled = ratios(fitted, self.residual_std[:, None])
+            wald = [_wald(z, meat[1:, 1:]) for z, meat in zip(scaled, self.robust)]
             f_value = np.array(wald) / s.whitener.shape[1]
         return r2, adjusted, f_value
 
     def use_robust_errors(self, rows: Rows, cov_type: str) -> None:
         """White's sandwich. It needs each row's residual, so it cannot wait until asked for."""
         s = self.solution
-        if s.whitener is None:
+        if s.whitener is None or math.isnan(self.degrees):
             return
         k, size = s.coef.shape[1], 1 + s.whitener.shape[1]
         # In a near-perfect fit the coefficients' own rounding shows in the residuals. Being a
@@ -189,8 +202,7 @@ class Inference:
         """The whitened design and the standardised residuals of the rows that were used."""
         s, p = self.solution, len(self.solution.coef)
         assert s.whitener is not None
-        shift = s.factor.shift()
-        shift[1:] *= s.fits_intercept
+        shift = s.factor.shift(centred=s.fits_intercept)
         deviation = np.where(self.residual_std > 0, self.residual_std, 1)
         for block, centred in row_blocks(rows.table, shift):
             weights = np.ones(len(centred)) if rows.weights is None else rows.weights[block]

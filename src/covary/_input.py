@@ -1,5 +1,4 @@
-"""What users hold, as arrays that the kernels can read. With `_frames`, the only place that
-knows about lists, masked arrays and other libraries' containers."""
+"""What users hold, as `Data` that the kernels can read, and the checks that its parts agree."""
 
 import math
 import sys
@@ -151,6 +150,19 @@ def check_aligned(first: Data, second: Data) -> None:
             f"{first.argument} and {second.argument} have different indexes; align them, "
             "or pass .to_numpy() to pair the rows by position"
         )
+
+
+def check_along_columns(frame: Data, series: Data) -> None:
+    """A pandas Series that lies along a table's columns must have them for its index."""
+    if len(frame.shape) != 2 or len(series.shape) != 1 or series.index is None:
+        return
+    if (labels := frame.labels()) and len(labels) == len(series.index):
+        given = series.index.tolist()
+        if given != labels and (frame.index is not None or set(given) == set(labels)):
+            raise ValueError(
+                f"the index of {series.argument} differs from the columns of {frame.argument}; "
+                "align them, or pass .to_numpy() to pair them by position"
+            )
 
 
 def check_same_rows(first: Data, second: Data) -> None:

@@ -138,11 +138,6 @@ def inverse_norm(root: Floats) -> float:
 
 
 @_serial
-def solve(matrix: Floats, right: Floats) -> Floats:
-    return _linalg().lapack.dgesv(matrix, right)[2]
-
-
-@_serial
 def solve_triangle(upper: Floats, right: Floats, transposed: bool = False) -> Floats:
     return _linalg().blas.dtrsm(1.0, upper, right, 0, 0, transposed)
 

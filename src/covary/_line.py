@@ -76,7 +76,8 @@ class Line(Result):
         values = np.subtract(exact.real, near, dtype=np.float64)
         if exact.dtype.kind == "c":
             values += exact.imag
-        values *= self.slope
+        with np.errstate(invalid="ignore", over="ignore"):
+            values *= self.slope
         values += value
         return values if values.ndim else float(values)
 

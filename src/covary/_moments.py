@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from . import _kernels, _storage
-from ._factor import Factor, compact, factor, merge
+from ._factor import FINAL_TOLERANCE, Factor, compact, factor, merge
 from ._gaps import NAN_POLICIES
 from ._input import (
     Data,
@@ -24,7 +24,7 @@ from ._regression import Regression, regression_from
 from ._rows import Rows
 from ._series import evaluate, summaries_of
 from ._solve import solve
-from ._spectrum import TOLERANCE, of_factor
+from ._spectrum import of_factor
 from ._types import Floats, NanPolicy, Values
 
 
@@ -112,7 +112,7 @@ class Moments:
         return self._add(rows)
 
     def _add(self, rows: Rows) -> "Moments":
-        if rows.table.rows and (batch := factor(rows, TOLERANCE)).n:
+        if rows.table.rows and (batch := factor(rows, FINAL_TOLERANCE)).n:
             layout = _layout_of(rows.X, rows.y)
             if self._state:
                 batch, layout = merge(self._state[0], batch), self._state[1].named_by(layout)

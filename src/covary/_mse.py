@@ -9,6 +9,7 @@ from . import _kernels
 from ._input import (
     NUMBERS,
     as_data,
+    check_along_columns,
 )
 from ._parallel import fold_ranges, rows_per_task
 from ._refine import exact_residual_sums
@@ -22,7 +23,9 @@ def read_parameters(coef: Values, intercept: float, p: int, argument: str) -> Fl
     if coef is not None:
         given = as_data(coef, argument).array().real
         if given.size != p or given.ndim > 1:
-            raise ValueError(f"{argument} has shape {given.shape}, but X has {p} columns")
+            raise ValueError(
+                f"{argument} has shape {given.shape}, but X has {p} columns: pass ({p},)"
+            )
         point[:p] = given
     if not isinstance(intercept, NUMBERS):
         raise TypeError(
@@ -47,7 +50,8 @@ def _error_sums(
     """The means of r (x - origin), r and r², where r is fitted less observed; and that origin."""
     rows = read_one_target(X, y, None, "propagate")
     table, n, p = rows.table, rows.table.rows, rows.table.columns - 1
-    point = read_parameters(coef, intercept, p, "coef")
+    point = read_parameters(as_data(coef, "coef"), intercept, p, "coef")
+    check_along_columns(rows.X, as_data(coef, "coef"))
     shift = _kernels.guess_shift(table, None, False)
     miss, terms = _kernels.miss_at(table, shift, point)
 

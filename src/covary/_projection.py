@@ -33,8 +33,6 @@ class Projection:
     With `float32_will_do`, a large product that is wanted in float32 is also formed in it.
     """
 
-    __slots__ = ("bias", "float32_will_do", "matrix", "shape", "shift")
-
     def __init__(
         self, shift: Floats, matrix: Floats, bias: Any = 0.0, float32_will_do: bool = False
     ) -> None:

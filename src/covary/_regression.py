@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ._factor import factor, require_rows
-from ._inference import COV_TYPES, Inference, intervals, plain, t_values, two_sided_pvalues
+from ._factor import REFINED_TOLERANCE, factor, require_rows
+from ._inference import COV_TYPES, Inference, intervals, plain, ratios, two_sided_pvalues
 from ._input import as_data, as_predictors, check_choice, check_number, lazy_adapter
 from ._projection import Projection
 from ._refine import refine
@@ -16,9 +16,6 @@ from ._rows import Rows
 from ._solve import Solution, joined, solve
 from ._types import Floats, NanPolicy, Result, Values, read_only
 from ._wide import is_wide, solve_wide
-
-# Of the factor: enough for standard errors, and for refinement to converge in one step.
-TOLERANCE = 1e-7
 
 
 class Tests:
@@ -34,7 +31,7 @@ class Tests:
 
     @property
     def tvalues(self) -> Floats:
-        return t_values(self.coef, self.stderr)
+        return ratios(self.coef, self.stderr)
 
     @property
     def pvalues(self) -> Floats:
@@ -81,7 +78,8 @@ class Regression(Tests, Result):
     residual_std : float
         For a row of weight 1.
     stderr, tvalues, pvalues : ndarray
-        Aligned with `coef`. NaN for a coefficient that the data do not determine.
+        Aligned with `coef`. NaN for a coefficient that the data do not determine, and with
+        more columns than rows.
     intercept_stderr, intercept_pvalue : float
 
     Examples
@@ -180,7 +178,7 @@ class Regression(Tests, Result):
         estimates = np.append(solution.intercept[k], solution.coef[:, k])
         errors = np.append(inference.intercept_stderr[k], inference.stderr[k])
         rows = zip(
-            names, estimates, errors, t_values(estimates, errors),
+            names, estimates, errors, ratios(estimates, errors),
             two_sided_pvalues(estimates, errors, inference.degrees),
             *intervals(estimates, errors, inference.degrees, 0.95).T,
         )  # fmt: skip
@@ -220,7 +218,7 @@ def fit_rows(rows: Rows, intercept: bool, alpha: float) -> Solution:
         shared = rows.without_gaps()
         targets = (rows.y.span(range(k)[j : j + batch]) for j in range(0, k, batch))
         return joined([fit_rows(shared.with_columns(rows.X, y), intercept, alpha) for y in targets])
-    solution = solve(require_rows(factor(rows, TOLERANCE)), p, intercept, alpha)
+    solution = solve(require_rows(factor(rows, REFINED_TOLERANCE)), p, intercept, alpha)
     refine(rows, solution)
     return solution
 

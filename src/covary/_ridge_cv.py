@@ -40,15 +40,6 @@ def _resolved_eigenpairs(
     return (values, vectors) if values[-1] + alphas.min() > _RESOLVED * values[0] else None
 
 
-def _centre(summary: Factor, intercept: bool) -> Floats:
-    return summary.shift() if intercept else no_shift(len(summary.origin))
-
-
-def _root(summary: Factor, intercept: bool) -> Floats:
-    """Rows with the products of [X y]: centred, or without an intercept raw."""
-    return np.vstack([summary.root, summary.origin * (0 if intercept else summary.weight**0.5)])
-
-
 def _spectral_path(
     design: Floats, targets: Floats, alphas: Floats
 ) -> tuple[Floats, Floats, Floats]:
@@ -78,7 +69,7 @@ def ridge_path(summary: Factor, p: int, intercept: bool, alphas: Floats) -> Floa
         if alphas.any():
             path[..., alphas > 0] = ridge_path(summary, p, intercept, alphas[alphas > 0])
         return path
-    root = _root(summary, intercept)
+    root = summary.root_about(intercept)
     design, targets = np.ascontiguousarray(root[:, :p]), root[:, p:]
     rank = max(summary.n - intercept, 1)  # centring and merging add rows but no directions
     if len(design) <= p and (pairs := _resolved_eigenpairs(_gram(design), alphas, rank)):
@@ -111,7 +102,7 @@ def held_out_r2(train: Factor, test: Factor, path: Floats, intercept: bool) -> F
     """R² on the test rows for each alpha, averaged over the targets, as `r2_score` defines it."""
     if test.n < 2:
         return np.full(path.shape[-1], np.nan)
-    gap = (test.shift() - _centre(train, intercept))[1:].sum(axis=0)
+    gap = (test.shift() - train.shift(centred=intercept))[1:].sum(axis=0)
     rows = np.vstack([test.root, gap * test.weight**0.5])
     errors = _combine(rows, _to_residuals(path))
     residual = norms(errors.reshape(len(errors), -1)).reshape(errors.shape[1:])
@@ -128,7 +119,7 @@ class LeaveOneOut:
     """
 
     def __init__(self, summary: Factor, p: int, intercept: bool, alphas: Floats) -> None:
-        root, centre = _root(summary, intercept), _centre(summary, intercept)
+        root, centre = summary.root_about(intercept), summary.shift(centred=intercept)
         path, values, axes = _spectral_path(root[:, :p], root[:, p:], alphas)
         self.shape = path.shape[1:]
         self.residuals = Projection(centre, _to_residuals(path).reshape(root.shape[1], -1))
@@ -197,7 +188,7 @@ def wide_leave_one_out(
     in which nothing cancels.
     """
     rows, p, n = columns.rows, columns.p, columns.factor.n
-    centre = _centre(columns.factor, intercept)
+    centre = columns.factor.shift(centred=intercept)
     # Centring has removed one direction, which must not count towards diag(K⁻¹).
     basis = _complement(columns.root_weights()) if intercept else np.eye(n)
     gram = columns.gram(centred=intercept)
@@ -220,9 +211,8 @@ def wide_leave_one_out(
         # `Columns` puts the heaviest rows first. One of weight 0 is out of the full fit already.
         residuals = Projection(centre, _to_residuals(path).reshape(centre.shape[1], -1))
         every = residuals(rows.table)[0].reshape(-1, *dual.shape[1:])
-        weights = rows.weights.astype(np.float64) * rows.unit
-        kept = np.argsort(-weights, kind="stable")[:n]
-        every[kept] = errors / np.sqrt(weights[kept, None, None])
+        kept, roots = rows.heaviest_first()
+        every[kept] = errors / (roots[:, None, None] * rows.unit**0.5)
         errors = every
     return errors, path if axes is None else None
 

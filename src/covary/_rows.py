@@ -90,8 +90,12 @@ class Rows:
         )
         if self.weights is None:
             return copy
-        # Householder QR is stable under uneven weights only if the heavy rows come first.
-        weights = self.weights.astype(np.float64)
-        kept = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
+        kept, roots = self.heaviest_first()
         copy = copy[kept]
-        return np.multiply(copy, np.sqrt(weights[kept, None]), out=copy)
+        return np.multiply(copy, roots[:, None], out=copy)
+
+    def heaviest_first(self) -> tuple[Any, Floats]:
+        """The rows that have weight, and its root, in the order that keeps QR stable."""
+        weights = np.ones(self.table.rows) if self.weights is None else self.weights.astype(float)
+        kept = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
+        return kept, np.sqrt(weights[kept])

@@ -8,7 +8,15 @@ import numpy as np
 
 from . import _kernels
 from ._gaps import NAN_POLICIES, refuse_nonfinite
-from ._input import Data, as_data, as_weights, check_aligned, check_choice, check_same_rows
+from ._input import (
+    Data,
+    as_data,
+    as_weights,
+    check_aligned,
+    check_along_columns,
+    check_choice,
+    check_same_rows,
+)
 from ._parallel import TASK_VALUES, fold_ranges, rows_per_task
 from ._types import Floats, Values
 
@@ -32,11 +40,12 @@ class Series:
             checked, self.unit = as_weights(weights)
             inputs.append(checked)
         self.labels = first.names if first.index is not None else None
-        shape = first.shape
+        given, shape = tuple(inputs), first.shape
         if len(inputs) > 1 or axis != 0 or not 0 < len(shape) < 3:
             shape = self._line_up(axis)
         if 0 in shape:
-            raise ValueError(f"x is empty: its shape is {first.shape}")
+            empty = next(data for data in given if 0 in data.shape)
+            raise ValueError(f"{empty.argument} is empty: its shape is {empty.shape}")
         self.shape = shape
         self.x = _table(inputs[0], shape)
         self.y = None if y is None else _table(inputs[1], shape)
@@ -63,6 +72,8 @@ class Series:
         axis %= ndim
         frames = self._agreeing_frames()
         self.labels = (frames[0].index if axis else frames[0].names) if frames else None
+        for pair in itertools.permutations(inputs, 2) if axis else ():
+            check_along_columns(*pair)
         inputs[:] = [_rows_first(data, axis, ndim) for data in inputs]
         for pair in itertools.combinations(inputs, 2):
             check_same_rows(*pair)
@@ -165,7 +176,9 @@ def _rows_first(data: Data, axis: int, ndim: int) -> Data:
         return data
     array = data.array()[(None,) * (ndim - len(data.shape))]
     order = (axis, *range(axis), *range(axis + 1, ndim))
-    return _with_array(data, array.transpose(order))
+    turned = array.transpose(order)
+    name = data.argument + (".T" if order == (1, 0) else f".transpose{order}" if axis else "")
+    return Data(name, [turned], turned.shape)
 
 
 def _broadcast(data: Data, shape: tuple[int, ...]) -> Data:

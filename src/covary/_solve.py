@@ -84,10 +84,7 @@ class Solution:
 
     def shift(self) -> Floats:
         """What to subtract from a row before applying `coef`."""
-        shift = self.factor.shift(len(self.coef))
-        if not self.fits_intercept:
-            shift[1:] = 0
-        return shift
+        return self.factor.shift(len(self.coef), self.fits_intercept)
 
 
 def joined(solutions: list[Solution]) -> Solution:
@@ -129,9 +126,7 @@ def _noise(factor: Factor, sizes: Floats, centred: bool) -> Floats:
 
 def solve(factor: Factor, p: int, intercept: bool, alpha: float) -> Solution:
     """Regress the factor's other columns on its first p."""
-    root = factor.root
-    if not intercept:
-        root = stack(root, np.nan_to_num(factor.origin[None] * math.sqrt(factor.weight)))
+    root = factor.root_about(intercept)
     sizes = norms(root)
     if not _kernels.all_finite(factor.origin[:p]):
         estimate = Estimate(np.zeros((p, len(sizes) - p)))

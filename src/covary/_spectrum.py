@@ -7,17 +7,15 @@ import numpy as np
 
 from . import _kernels, _krylov, _lapack
 from ._comoments import COMOMENT_ERROR, Comoments, check_memory, comoments
-from ._factor import SMALL, Factor, factor
+from ._factor import FINAL_TOLERANCE, SMALL, Factor, factor
 from ._lapack import length, matmul, norms
 from ._rows import Rows
 from ._solve import NULL
 from ._types import Floats
 from ._wide import Columns
 
-TOLERANCE = 1e-9  # of a variance, so half of what a standard deviation is allowed
-
 # An eigenvalue of a Gram matrix keeps the promised digits down to this fraction of the largest.
-_RESOLVED = COMOMENT_ERROR / (2 * TOLERANCE)
+_RESOLVED = COMOMENT_ERROR / (2 * FINAL_TOLERANCE)
 _RESOLVED_IN_FLOAT32 = 1e-4
 
 Choice = int | float | str | None
@@ -74,7 +72,7 @@ def by_svd(rows: Rows, scale: bool) -> Spectrum:
     """LAPACK's SVD of a centred copy of the rows."""
     columns = Columns(rows)
     if not _kernels.all_finite(columns.sizes) or not columns.factor.n:
-        return of_factor(factor(rows, TOLERANCE), scale)
+        return of_factor(factor(rows, FINAL_TOLERANCE), scale)
     check_memory(2 * rows.table.rows, columns.p, "the SVD of the centred data")
     factors = column_factors(columns.factor, columns.sizes, scale) / columns.shift[0]
     _, values, axes = _lapack.svd(columns.rows.centred(columns.shift, factors * rows.unit**0.5))
@@ -85,7 +83,7 @@ def by_covariance(rows: Rows, scale: bool) -> Spectrum:
     """LAPACK's SVD of the covariance matrix, which loses the small components."""
     known = comoments(rows)
     if not (prepared := _scaled_comoments(rows, known, scale)):
-        return of_factor(factor(rows, TOLERANCE, known), scale)
+        return of_factor(factor(rows, FINAL_TOLERANCE, known), scale)
     summary, sizes, matrix = prepared
     _, values, axes = _lapack.svd(matrix)
     return Spectrum(summary, sizes, np.sqrt(values), axes, 3e-8 * len(sizes) ** 0.25)
@@ -95,7 +93,7 @@ def by_fastest_route(rows: Rows, choice: Choice, scale: bool) -> Spectrum:
     """Each shortcut checks its own accuracy, and leaves the rest to the SVD of the factor."""
     n, p = rows.table.rows, rows.table.columns
     if min(n, p) < 3 or (n * p <= SMALL and min(n, p) < 16):
-        return of_factor(factor(rows, TOLERANCE), scale)
+        return of_factor(factor(rows, FINAL_TOLERANCE), scale)
     single = rows.X.output_type() is np.float32
     few = isinstance(choice, int) and _krylov.affordable_passes(n, p, choice) >= 5
     columns = Columns(rows) if few or n <= p else None
@@ -103,7 +101,7 @@ def by_fastest_route(rows: Rows, choice: Choice, scale: bool) -> Spectrum:
     if few and columns and columns.ordinary:
         assert isinstance(choice, int)
         factors = column_factors(columns.factor, columns.sizes, scale)
-        if pairs := _krylov.top_axes(columns, factors, choice, 1e-6 if single else TOLERANCE):
+        if pairs := _krylov.top_axes(columns, factors, choice, 1e-6 if single else FINAL_TOLERANCE):
             return Spectrum(columns.factor, columns.sizes, np.sqrt(pairs[0]), pairs[1])
     if columns and n <= p:
         found = _by_row_products(columns, choice, scale) if columns.ordinary else None
@@ -114,7 +112,7 @@ def by_fastest_route(rows: Rows, choice: Choice, scale: bool) -> Spectrum:
         if not found:
             known = comoments(rows)
             found = _by_eigenpairs(rows, known, choice, scale, 1e-10 if single else _RESOLVED)
-    return found or of_factor(factor(rows, TOLERANCE, known), scale)
+    return found or of_factor(factor(rows, FINAL_TOLERANCE, known), scale)
 
 
 def _scaled_comoments(

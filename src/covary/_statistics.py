@@ -8,7 +8,15 @@ from . import _kernels
 from ._comoments import comoments
 from ._convert import is_readable
 from ._gaps import NAN_POLICIES, refuse_nonfinite
-from ._input import Data, as_data, check_choice, check_number, labelled, lazy_adapter
+from ._input import (
+    Data,
+    as_data,
+    check_along_columns,
+    check_choice,
+    check_number,
+    labelled,
+    lazy_adapter,
+)
 from ._pairwise import pairwise_matrix
 from ._projection import centre_into, output_like
 from ._rows import Rows
@@ -237,6 +245,10 @@ def centring(summaries: Floats, scale: bool, ddof: float) -> tuple[Floats, Float
     return shift, factors
 
 
+def _placement(array: Any) -> tuple[Any, ...]:
+    return array.ctypes.data, array.squeeze().strides, array.shape, array.dtype
+
+
 def _check_out(out: Any, data: Data) -> None:
     if not isinstance(out, np.ndarray) or out.dtype not in (np.float64, np.float32):
         raise TypeError("out must be a float64 or float32 NumPy array")
@@ -245,10 +257,7 @@ def _check_out(out: Any, data: Data) -> None:
     if not (out.flags.writeable and out.flags.aligned):
         raise ValueError("out must be writable and aligned")
     for array in data.arrays():
-        same = (array.ctypes.data, array.strides, array.shape, array.dtype) == (
-            out.ctypes.data, out.strides, out.shape, out.dtype,
-        )  # fmt: skip
-        if not same and np.shares_memory(array, out):
+        if _placement(array) != _placement(out) and np.shares_memory(array, out):
             raise ValueError("out overlaps X without being the same array")
 
 
@@ -292,10 +301,12 @@ def _matrix(
     data = as_data(x, "x")
     names = data.names if data.index is not None and len(data.shape) == 2 else None
     if axis != 0:
-        if axis is None or not -len(data.shape) <= axis < len(data.shape):
+        if axis not in range(-len(data.shape), len(data.shape)):
             raise ValueError(f"axis={axis} does not name the rows of x, of shape {data.shape}")
         if len(data.shape) == 2 and axis % 2:
-            names, data = data.index, Data("x", [data.array().T], data.shape[::-1])
+            if weights is not None:
+                check_along_columns(data, as_data(weights, "weights"))
+            names, data = data.index, Data("x.T", [data.array().T], data.shape[::-1])
     rows = Rows.read(data, None, weights, _for_pairs(nan_policy), argument="x")
     if nan_policy == "pairwise":
         matrix = pairwise_matrix(rows, statistic, ddof)

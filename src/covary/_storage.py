@@ -24,7 +24,7 @@ def write(path: Path, nan_policy: str, summary: Factor | None, layout: Any) -> N
     header = json.dumps({"nan_policy": nan_policy, "layout": layout}, default=_plain_name)
     arrays: dict[str, Any] = {"format": FORMAT, "version": VERSION, "header": header}
     arrays |= summary._asdict() if summary else {}
-    partial = f"{os.fspath(path)}.{uuid.uuid4().hex}.partial"
+    partial = f"{os.fsdecode(path)}.{uuid.uuid4().hex}.partial"
     try:
         with open(partial, "xb") as file:
             np.savez(file, **arrays)

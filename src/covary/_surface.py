@@ -6,14 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from . import _kernels, _lapack
-from ._factor import Factor, factor, require_rows
+from ._factor import FINAL_TOLERANCE, REFINED_TOLERANCE, Factor, factor, require_rows
 from ._gaps import no_shift
 from ._input import (
     as_data,
 )
 from ._lapack import matmul, norms
 from ._projection import Projection
-from ._regression import TOLERANCE
 from ._rows import Rows
 from ._solve import solve
 from ._types import Floats
@@ -83,7 +82,7 @@ class RowSurface(Surface):
 
     @cached_property
     def _by_factor(self) -> Surface:
-        return Surface(factor(self.columns.rows, TOLERANCE))
+        return Surface(factor(self.columns.rows, REFINED_TOLERANCE))
 
     def curvatures(self, factors: Floats) -> Floats:
         return _lapack.top_eigenpairs(self.columns.gram(factors))[0]
@@ -109,4 +108,4 @@ def surface_of(rows: Rows) -> Surface:
     large = rows.table.rows * rows.table.columns > 2**18
     if large and is_wide(rows) and (columns := Columns(rows)).ordinary:
         return RowSurface(columns)
-    return Surface(factor(rows, TOLERANCE if rows.table.columns == 2 else 1e-9))
+    return Surface(factor(rows, REFINED_TOLERANCE if rows.table.columns == 2 else FINAL_TOLERANCE))

@@ -74,9 +74,7 @@ class Columns:
 
     def root_weights(self) -> Floats:
         """The unit vector that centring has removed from every column."""
-        weights = self.rows.weights
-        roots = np.ones(self.factor.n) if weights is None else np.sort(weights)[::-1]
-        roots = np.sqrt(roots[: self.factor.n], dtype=np.float64)
+        roots = self.rows.heaviest_first()[1]
         return roots / length(roots)
 
 

@@ -114,7 +114,8 @@ cdef class Products:
         if parts == 1 and rows > 2 * job.recent_blocks * job.height and self.size < 2**17:
             job.recent = arena.zeros(self.size)
         job.last = NULL
-        if self.columns % LANES == 1 and kept in (1, self.columns) and parts == 1 and not single:
+        if self.columns % LANES == 1 and kept in (1, self.columns) and not single and (
+                part == parts - 1):
             job.last = arena.zeros(job.width)
         return job
 

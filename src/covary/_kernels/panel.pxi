@@ -1,5 +1,5 @@
-# Copying between a table and a cache-sized float64 panel. This is the one place that
-# deals with types, strides and chunks; every kernel computes on panels.
+# Copying between a table and a cache-sized float64 panel, whatever its types, strides and chunks.
+# A kernel may read contiguous floats where they lie, and comes here for everything else.
 
 cdef enum:
     RUN = 256  # rows of a column that are converted at a time

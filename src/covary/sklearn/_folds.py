@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from .._convert import chunks_of
-from .._factor import Factor, factor, merge
+from .._factor import FINAL_TOLERANCE, Factor, factor, merge
 from .._input import Data
 from .._ridge_cv import all_but_each
 from .._rows import Rows
-from .._spectrum import TOLERANCE
 from ._sample import Sample
 
 
@@ -51,7 +50,7 @@ class Folds:
         weights = None if self.weights is None and np.all(counts[span] == 1) else weights[span]
         part = Rows.read(_sliced(rows.X, span), _sliced(rows.y, span), weights)
         try:
-            return factor(part, TOLERANCE)
+            return factor(part, FINAL_TOLERANCE)
         except ValueError:
             rows.refuse_nonfinite()  # which counts from the first row, not the fold's
             raise

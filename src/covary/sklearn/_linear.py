@@ -13,10 +13,11 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from .. import _lapack
 from .._descent import descend
-from .._factor import Factor, merge
-from .._input import check_number, lazy_adapter
+from .._factor import REFINED_TOLERANCE, Factor, merge
+from .._frames import library_of
+from .._input import as_data, check_aligned, check_number, lazy_adapter
 from .._refine import refine
-from .._regression import TOLERANCE, fit_rows
+from .._regression import fit_rows
 from .._rows import Rows
 from .._solve import Solution, solve
 from .._statistics import mean, var
@@ -25,7 +26,7 @@ from .._types import Floats, Values
 from .._wide import Columns, is_wide
 from ._base import Attributes, Estimator, Fitted, check_width, fitting, kept_from_fit
 from ._outputs import output_type, project
-from ._sample import Sample
+from ._sample import Sample, read_target
 
 
 def _targets(sample: Sample) -> str:
@@ -80,6 +81,10 @@ class Regressor(Estimator):
         """
         predicted = np.asarray(self.predict(X))
         observed = np.asarray(y)
+        if np.ma.is_masked(y):
+            raise ValueError("Input y contains NaN: it has masked values")
+        if library_of(X) == library_of(y) == "pandas":
+            check_aligned(as_data(X, "X"), read_target(y))
         if observed.shape == predicted.shape and observed.dtype.kind in "iuf":
             weights = None if sample_weight is None else np.asarray(sample_weight)
             total = var(observed, ddof=0, weights=weights)
@@ -122,9 +127,11 @@ def _solved(summary: Factor, p: int, intercept: bool, flat: bool, dtype: type) -
 
 
 def _singular_values(summary: Factor, p: int, intercept: bool, dtype: type) -> Attributes:
-    means = summary.origin[:p] * (0 if intercept else summary.weight**0.5)
-    values = _lapack.svd(np.vstack([summary.root[:, :p], means]))[1]
-    return {"singular_": values[: min(summary.n, p)].astype(dtype)}
+    return _singular_of(summary.root_about(intercept)[:, :p], summary.n, dtype)
+
+
+def _singular_of(root: Floats, n: int, dtype: type) -> Attributes:
+    return {"singular_": _lapack.svd(root)[1][:n].astype(dtype)}
 
 
 class LinearRegression(Regressor, linear_model.LinearRegression):
@@ -178,10 +185,10 @@ class LinearRegression(Regressor, linear_model.LinearRegression):
         self._begin(sample)
         self.__dict__.update(_least_squares(solution, sample.flat, self._dtype))
         self._summary = kept_from_fit(solution.factor, p)
-        singular = partial(_singular_values, solution.factor, p, intercept, self._dtype)
+        singular = partial(_singular_of, solution.root[:, :p], solution.factor.n, self._dtype)
         if self._summary:
             self._defer(("singular_",), singular)
-        elif len(solution.factor.root) or not rows:
+        elif len(solution.root) or not rows:
             self.__dict__.update(singular())
         else:
             squares = _lapack.top_eigenpairs(Columns(rows).gram(centred=intercept))[0]
@@ -290,7 +297,7 @@ class Ridge(Regressor, linear_model.Ridge):
         """
         sample = self._sample(X, y, sample_weight)
         rows, p, alphas = sample.rows, sample.X.columns, self._alphas(sample)
-        summary = None if rows and is_wide(rows) else sample.summary(TOLERANCE)
+        summary = None if rows and is_wide(rows) else sample.summary(REFINED_TOLERANCE)
         problem = p, bool(self.fit_intercept), alphas
         found = solved_ridge(rows, summary, *problem, sample.flat, sample.X.output_type())
         self._begin(sample)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import _kernels, _lapack
-from .._gaps import no_shift, refuse_nonfinite
+from .._gaps import copy_rows, no_shift, refuse_nonfinite
 from .._input import Data
 from .._parallel import fold_ranges, rows_per_task
 from .._projection import Projection
@@ -51,7 +51,7 @@ def project(
     if shift is None and type(data.blocks[0]) is np.ndarray and data.blocks[0].shape == (n, p):
         rows = np.ascontiguousarray(data.blocks[0].real, np.float64)
     else:
-        rows = _centred(data.table(), no_shift(p) if shift is None else shift, 0, n)
+        rows = copy_rows(data.table(), no_shift(p) if shift is None else shift, 0, n)
     if not _kernels.all_finite(rows):
         refuse(data)
     return (_lapack.matmul(rows, matrix) + bias).astype(dtype, copy=False)
@@ -79,20 +79,13 @@ def log_densities(data: Data, shift: Floats, loadings: Floats, noise: float) -> 
             block = scores.rows(table, first, last)
             out[first:last] = np.einsum("ij,j->i", np.square(block, out=block), precisions)
             if left:
-                block = _centred(table, shift, first, last)
+                block = copy_rows(table, shift, first, last)
                 out[first:last] += noise_precision * np.einsum("ij,ij->i", block, block)
 
     fold_ranges(fill, table.rows, max(rows_per_task(table.rows, axes.size / 16 + 2 * p), 32))
     if not _kernels.all_finite(out):
         refuse(data)
     return (out + (log_determinant + p * math.log(2 * math.pi))) / -2
-
-
-def _centred(table: "_kernels.Table", shift: Floats, start: int, stop: int) -> Floats:
-    rows = np.empty((stop - start, table.columns))
-    ones = shift[0]  # no shift here rescales
-    _kernels.center_rows(table, shift, ones, _kernels.Table([rows], True), start, stop, 0, start)
-    return rows
 
 
 def refuse(data: Data, nan: bool = True) -> None:

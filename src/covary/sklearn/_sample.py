@@ -8,11 +8,10 @@ import numpy as np
 from sklearn.utils import check_array
 
 from .._convert import READABLE, is_lazy
-from .._factor import Factor, factor, merge
+from .._factor import FINAL_TOLERANCE, Factor, factor, merge
 from .._frames import library_of
 from .._input import Data, as_data, lazy_adapter
 from .._rows import Rows
-from .._spectrum import TOLERANCE
 from .._types import Values
 
 T = TypeVar("T")
@@ -86,10 +85,10 @@ class Sample:
             raise ValueError("X has no rows" if self.arguments[2] is None else _NO_WEIGHT)
         return found
 
-    def summary(self, tolerance: float = TOLERANCE) -> Any:
+    def summary(self, tolerance: float = FINAL_TOLERANCE) -> Any:
         """The factor of [X y], or None for an empty batch. A looser `tolerance` is for a fit that
         will be refined against the rows, so it applies only to rows in memory."""
-        return self.reduce(partial(_factor_of, tolerance if self.rows else TOLERANCE), merge)
+        return self.reduce(partial(_factor_of, tolerance if self.rows else FINAL_TOLERANCE), merge)
 
 
 def _factor_of(tolerance: float, rows: Rows) -> Factor | None:
