@@ -177,7 +177,7 @@ def test_ctrl_c_waits_for_one_task_of_bounded_size(function, columns, monkeypatc
 
 @pytest.mark.parametrize("name", sorted(CALLS.keys() - {"large cov"}))
 def test_ten_times_the_rows_take_no_more_passes(name, data, passes):
-    X, y = (values[:40_000] for values in data)
+    X, y = (np.concatenate([values[:40_000]] * 3) for values in data)  # enough for tasks
     CALLS[name](X, y)
     visited = sum(passes)
     passes.clear()

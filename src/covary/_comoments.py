@@ -1,6 +1,5 @@
 """The pass over the rows that gives their means and co-moments."""
 
-import os
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from . import _kernels
 from ._parallel import fold, fold_ranges, rows_per_task, thread_count
 from ._rows import Rows
+from ._tables import check_memory, pad_columns
 from ._types import Floats
 
 # The error of a co-moment, relative to its columns' norms, when repeated rows make it largest.
@@ -25,18 +25,6 @@ class Comoments(NamedTuple):
     divisor: float
     mean: Floats
     matrix: Floats
-
-
-def check_memory(rows: int, columns: int, what: str) -> None:
-    """Refuse at once what the system would grant on credit and then be killed for."""
-    size = 8 * rows * columns
-    if size < 2**30 or not hasattr(os, "sysconf"):
-        return
-    if size > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
-        raise MemoryError(
-            f"{what} would be {rows:,} × {columns:,} and need {size / 2**30:,.0f} GiB, "
-            "more than this machine has"
-        )
 
 
 def sum_products(
@@ -84,14 +72,6 @@ def sum_products(
 
 def _first(first: "_kernels.Products", _: object) -> "_kernels.Products":
     return first
-
-
-def pad_columns(matrix: Floats) -> Floats:
-    """A copy whose rows the kernels can read in whole vectors."""
-    columns = matrix.shape[-1]
-    padded = np.zeros((*matrix.shape[:-1], columns + -columns % _kernels.COLUMN_PADDING))
-    padded[..., :columns] = matrix
-    return padded
 
 
 def comoments(rows: Rows, *, single: bool = False) -> Comoments:

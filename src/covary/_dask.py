@@ -11,12 +11,13 @@ import dask.array
 import numpy as np
 
 from . import _blocks, _kernels
+from ._arguments import check_choice
 from ._blocks import Grid, collection, is_frame, with_whole_rows
 from ._convert import is_lazy
 from ._factor import FINAL_TOLERANCE, Factor, factor, merge, require_rows
 from ._gaps import NAN_POLICIES, refuse_nonfinite
 from ._inference import Inference
-from ._input import Data, as_data, check_choice, labelled
+from ._input import Data, as_data, labelled
 from ._line import Line, line_from
 from ._moments import Moments, matrix_of, moments_of
 from ._mse import read_one_target
@@ -251,7 +252,7 @@ def _with_rows_first(x: Values, axis: int | None) -> tuple[Values, Any]:
     """x with its observations down the rows, and any labels that turning it has lost."""
     x = collection(x, "x") if is_lazy(x) else as_data(x, "x")
     shape = (math.nan, *x.shape[1:]) if is_frame(x) else x.shape
-    if axis not in range(-len(shape), len(shape)):
+    if axis is None or axis not in range(-len(shape), len(shape)):
         raise ValueError(f"axis={axis} does not name the rows of x, of shape {shape}")
     if len(shape) != 2 or axis % 2 == 0:
         return x, None

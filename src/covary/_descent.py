@@ -9,20 +9,13 @@ from typing import Any, Literal
 import numpy as np
 
 from . import _kernels
-from ._gaps import no_shift
-from ._input import (
-    as_data,
-    as_predictors,
-    check_along_columns,
-    check_choice,
-    check_count,
-    check_number,
-    lazy_adapter,
-)
+from ._arguments import check_choice, check_count, check_number
+from ._input import as_data, as_predictors, check_along_columns, lazy_adapter
 from ._lapack import length, matmul
 from ._mse import read_one_target, read_parameters
 from ._projection import Projection
 from ._surface import Surface, surface_of
+from ._tables import no_shift
 from ._types import Floats, NanPolicy, Result, Values
 
 

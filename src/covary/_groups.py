@@ -174,7 +174,14 @@ def _by_role(series: Series, parts: list[Any]) -> list[Any]:
 
 
 def _take(arrays: list[Any], rows: Any) -> list[Any]:
-    return [array.take(rows, 0) if array.flags.c_contiguous else array[rows] for array in arrays]
+    return [_rows_of(array, rows) for array in arrays]
+
+
+def _rows_of(array: Any, rows: Any) -> Any:
+    """`take` is the fastest gather, but would first copy an array that is not in C order."""
+    if array.flags.c_contiguous:
+        return array.take(rows, 0)
+    return array.T.take(rows, -1).T if array.flags.f_contiguous else array[rows]
 
 
 def _walk(

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from . import _lapack
-from ._gaps import row_blocks
-from ._input import Data, as_data, check_number
+from ._arguments import check_number
+from ._input import Data, as_data
 from ._lapack import matmul, norms
 from ._refine import exact_residuals
 from ._rows import Rows
 from ._solve import Solution
+from ._tables import row_blocks
 from ._types import Floats
 
 COV_TYPES = ("classical", "HC0", "HC1", "HC2", "HC3")

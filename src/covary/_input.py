@@ -12,8 +12,6 @@ from . import _frames, _kernels
 from ._convert import Block, chunks_of, is_lazy, is_readable, joinable, readable
 from ._types import Floats, Values
 
-NUMBERS = (int, float, np.integer, np.floating)
-
 
 class Data:
     """Numbers with their labels. Axis 0 is the rows; any others, flattened, are the columns."""
@@ -193,30 +191,6 @@ def as_weights(values: Values) -> tuple[Data, float]:
             unit = 4.0 ** (math.frexp(most)[1] // 2 - 1)
             array = array / unit
     return Data("weights", [array], array.shape, None, data.index), unit
-
-
-def check_choice(argument: str, value: Any, choices: tuple[str, ...]) -> None:
-    if not isinstance(value, str) or value not in choices:
-        raise ValueError(
-            f"{argument} must be one of {', '.join(map(repr, choices))}, not {value!r}"
-        )
-
-
-def check_number(argument: str, value: Any, *, positive: bool = False) -> float:
-    """A finite number that is not negative."""
-    if not isinstance(value, NUMBERS) or type(value) is np.timedelta64:
-        raise TypeError(f"{argument} must be a number, not {value!r}")
-    if not 0 <= value < math.inf or (positive and value == 0):
-        least = "positive" if positive else "not negative"
-        raise ValueError(f"{argument} must be finite and {least}, not {value}")
-    return float(value)
-
-
-def check_count(argument: str, value: Any, *, positive: bool = False) -> int:
-    """A whole number that is not negative. 1e5 will do."""
-    if check_number(argument, value, positive=positive) % 1:
-        raise ValueError(f"{argument} must be a whole number, not {value}")
-    return int(value)
 
 
 def labelled(values: Floats, index: Any, columns: Any = None) -> Any:

@@ -6,9 +6,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from ._arguments import check_choice
 from ._convert import joinable
 from ._inference import two_sided_pvalues
-from ._input import as_data, check_choice, lazy_adapter
+from ._input import as_data, lazy_adapter
 from ._series import Series
 from ._types import Floats, NanPolicy, Result, Values, read_only
 

@@ -6,17 +6,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from . import _kernels, _storage
+from ._arguments import check_choice, check_number
 from ._factor import FINAL_TOLERANCE, Factor, compact, factor, merge
 from ._gaps import NAN_POLICIES
-from ._input import (
-    Data,
-    as_matrix,
-    as_predictors,
-    check_choice,
-    check_number,
-    labelled,
-    lazy_adapter,
-)
+from ._input import Data, as_matrix, as_predictors, labelled, lazy_adapter
 from ._lapack import length, matmul, norms
 from ._line import METHODS, Line, line_from
 from ._pca import PrincipalComponents, check_components, components_from

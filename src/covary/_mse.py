@@ -6,11 +6,8 @@ import operator
 import numpy as np
 
 from . import _kernels
-from ._input import (
-    NUMBERS,
-    as_data,
-    check_along_columns,
-)
+from ._arguments import NUMBERS
+from ._input import as_data, check_along_columns
 from ._parallel import fold_ranges, rows_per_task
 from ._refine import exact_residual_sums
 from ._regression import read_model

@@ -5,17 +5,23 @@ from typing import Any
 import numpy as np
 
 from . import _kernels
-from ._comoments import check_memory, sum_products
+from ._comoments import sum_products
 from ._rows import Rows
-from ._series import X_MEAN, evaluate, summarise
+from ._series import COUNT, X_MEAN, evaluate, summarise
+from ._tables import check_memory
 from ._types import Floats
 
 
-def pairwise_matrix(rows: Rows, statistic: str, ddof: float) -> Floats:
-    """One tiled pass gives each pair's sums. The few that lost digits are redone as series."""
+def pairwise_matrix(rows: Rows, statistic: str, ddof: float) -> Floats | None:
+    """One tiled pass gives each pair's sums. The few that lost digits are redone as series.
+
+    Return None if no value is missing, since the plain matrix is then the same and faster.
+    """
     p = rows.table.columns
     check_memory(3 * p, 3 * p, "the pairwise sums")
     summaries = rows.column_summaries()
+    if summaries[COUNT].min() == rows.table.rows:
+        return None
     shift = summaries[X_MEAN]
     shift[1:, ~np.isfinite(shift[1])] = 0
     keep_gaps = Rows(rows.X, None, rows.weights, "propagate")

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from functools import cache
 from typing import TYPE_CHECKING, Generic, TypeVar
 
-from ._input import check_count
+from ._arguments import check_count
 
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor

@@ -8,9 +8,9 @@ from typing import Any, Literal
 import numpy as np
 
 from . import _kernels
+from ._arguments import check_choice
 from ._factor import Factor, require_rows
-from ._gaps import no_shift
-from ._input import as_predictors, check_choice, lazy_adapter
+from ._input import as_predictors, lazy_adapter
 from ._lapack import length, matmul
 from ._projection import Projection, scores_fit_float32
 from ._report import Report, Section
@@ -24,6 +24,7 @@ from ._spectrum import (
     choose_count,
     column_factors,
 )
+from ._tables import no_shift
 from ._types import Floats, NanPolicy, Result, Values
 
 SOLVERS = ("auto", "svd", "covariance")

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from . import _kernels
-from ._comoments import pad_columns
 from ._input import Data
 from ._parallel import fold_ranges, rows_per_task
+from ._tables import pad_columns
 from ._types import Floats
 
 

@@ -6,9 +6,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from ._arguments import check_choice, check_number
 from ._factor import REFINED_TOLERANCE, factor, require_rows
 from ._inference import COV_TYPES, Inference, intervals, plain, ratios, two_sided_pvalues
-from ._input import as_data, as_predictors, check_choice, check_number, lazy_adapter
+from ._input import as_data, as_predictors, lazy_adapter
 from ._projection import Projection
 from ._refine import refine
 from ._report import Report, Section

@@ -13,12 +13,12 @@ import numpy as np
 from . import _kernels, _lapack
 from ._comoments import COMOMENT_ERROR
 from ._factor import Factor, merge
-from ._gaps import no_shift
 from ._lapack import matmul, norms
 from ._parallel import fold_ranges, rows_per_task
 from ._projection import Projection
 from ._rows import Rows
 from ._solve import solve
+from ._tables import no_shift
 from ._types import Floats
 from ._wide import Columns
 

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from . import _kernels
+from ._arguments import check_choice
 from ._gaps import NAN_POLICIES, complete_rows, refuse_nonfinite
-from ._input import Data, as_matrix, as_weights, check_choice, check_same_rows
+from ._input import Data, as_matrix, as_weights, check_same_rows
 from ._series import summarise
 from ._types import Floats, Values
 

@@ -7,16 +7,9 @@ from typing import Any
 import numpy as np
 
 from . import _kernels
+from ._arguments import check_choice
 from ._gaps import NAN_POLICIES, refuse_nonfinite
-from ._input import (
-    Data,
-    as_data,
-    as_weights,
-    check_aligned,
-    check_along_columns,
-    check_choice,
-    check_same_rows,
-)
+from ._input import Data, as_data, as_weights, check_aligned, check_along_columns, check_same_rows
 from ._parallel import TASK_VALUES, fold_ranges, rows_per_task
 from ._types import Floats, Values
 

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from . import _kernels, _krylov, _lapack
-from ._comoments import COMOMENT_ERROR, Comoments, check_memory, comoments
+from ._comoments import COMOMENT_ERROR, Comoments, comoments
 from ._factor import FINAL_TOLERANCE, SMALL, Factor, factor
 from ._lapack import length, matmul, norms
 from ._rows import Rows
 from ._solve import NULL
+from ._tables import check_memory
 from ._types import Floats
 from ._wide import Columns
 

@@ -5,18 +5,11 @@ from typing import Any, Literal
 import numpy as np
 
 from . import _kernels
+from ._arguments import check_choice, check_number
 from ._comoments import comoments
 from ._convert import is_readable
 from ._gaps import NAN_POLICIES, refuse_nonfinite
-from ._input import (
-    Data,
-    as_data,
-    check_along_columns,
-    check_choice,
-    check_number,
-    labelled,
-    lazy_adapter,
-)
+from ._input import Data, as_data, check_along_columns, labelled, lazy_adapter
 from ._pairwise import pairwise_matrix
 from ._projection import centre_into, output_like
 from ._rows import Rows
@@ -301,16 +294,15 @@ def _matrix(
     data = as_data(x, "x")
     names = data.names if data.index is not None and len(data.shape) == 2 else None
     if axis != 0:
-        if axis not in range(-len(data.shape), len(data.shape)):
+        if axis is None or axis not in range(-len(data.shape), len(data.shape)):
             raise ValueError(f"axis={axis} does not name the rows of x, of shape {data.shape}")
         if len(data.shape) == 2 and axis % 2:
             if weights is not None:
                 check_along_columns(data, as_data(weights, "weights"))
             names, data = data.index, Data("x.T", [data.array().T], data.shape[::-1])
     rows = Rows.read(data, None, weights, _for_pairs(nan_policy), argument="x")
-    if nan_policy == "pairwise":
-        matrix = pairwise_matrix(rows, statistic, ddof)
-    else:
+    matrix = pairwise_matrix(rows, statistic, ddof) if nan_policy == "pairwise" else None
+    if matrix is None:
         n, weight, divisor, means, matrix = comoments(rows)
         if nan_policy == "raise" and not _kernels.all_finite(means):
             refuse_nonfinite(data, rows.weights, nan=True, infinity=False)

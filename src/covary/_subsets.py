@@ -5,8 +5,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from ._arguments import check_choice, check_number
 from ._gaps import NAN_POLICIES, complete_rows, refuse_nonfinite
-from ._input import Data, as_data, as_matrix, check_choice, check_number, labelled
+from ._input import Data, as_data, as_matrix, labelled
 from ._line import METHODS
 from ._many import Lines, MakeIndex, Regressions, statistic_from
 from ._regression import read_model

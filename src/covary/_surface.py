@@ -7,7 +7,6 @@ import numpy as np
 
 from . import _kernels, _lapack
 from ._factor import FINAL_TOLERANCE, REFINED_TOLERANCE, Factor, factor, require_rows
-from ._gaps import no_shift
 from ._input import (
     as_data,
 )
@@ -15,6 +14,7 @@ from ._lapack import matmul, norms
 from ._projection import Projection
 from ._rows import Rows
 from ._solve import solve
+from ._tables import no_shift
 from ._types import Floats
 from ._wide import Columns, is_wide, solve_wide
 

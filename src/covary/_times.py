@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from . import _frames
+from ._arguments import check_number
 from ._convert import is_lazy
-from ._input import Data, as_data, check_number
+from ._input import Data, as_data
 from ._types import Values
 
 DURATIONS = (str, datetime.timedelta, np.timedelta64)

@@ -7,13 +7,13 @@ from functools import partial
 import numpy as np
 
 from . import _kernels, _lapack
-from ._comoments import COMOMENT_ERROR, check_memory
+from ._comoments import COMOMENT_ERROR
 from ._factor import SMALL, Factor
-from ._gaps import no_shift
 from ._lapack import length, matmul, norms, solve_triangle
 from ._rows import Rows
 from ._series import X_MEAN, XX
 from ._solve import Solution
+from ._tables import check_memory, no_shift
 from ._types import Floats
 
 

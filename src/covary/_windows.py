@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from . import _kernels
-from ._comoments import check_memory
-from ._input import Data, check_number, check_same_rows
+from ._arguments import check_number
+from ._input import Data, check_same_rows
 from ._many import MakeIndex
 from ._parallel import fold_ranges, rows_per_task, thread_count
 from ._rows import Rows
 from ._series import Series
 from ._subsets import Model, Subsets
+from ._tables import check_memory
 from ._times import DURATIONS, read_times
 from ._types import Floats, Values
 
@@ -105,11 +106,9 @@ class Windows(Subsets):
         model: Model | None,
     ) -> None:
         n, columns, longest = x.rows, answer.size // x.rows, min(self._longest, x.rows)
-        fades = (
-            _kernels.Table([self._fades])
-            if self._times and self._fades is not None
-            else self._fades
-        )
+        fades: Any = self._fades
+        if isinstance(fades, np.ndarray):
+            fades = _kernels.Table([fades])
         walker = partial(
             _kernels.Walker, x, y, weights, fades, omit, answer, model and tuple(model)
         )
@@ -136,11 +135,12 @@ class Windows(Subsets):
                 step,
             )
 
-        if n <= 4096:
+        together = 16 if x.by_rows or (y and y.by_rows) else 1
+        if n <= 4096 or (together == 1 and n <= values):
             fold_ranges(slide, columns, max(values // n, 1))
         else:
-            for column in range(0, columns, 16):
-                slide(column, min(column + 16, columns))
+            for column in range(0, columns, together):
+                slide(column, min(column + together, columns))
 
 
 def rolling(window: Any, *, min_count: int | None = None, times: Values = None) -> Windows:

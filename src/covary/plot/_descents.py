@@ -12,7 +12,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import MaxNLocator
 
 from .. import Descent, History, fit_line, mean, std
-from .._input import check_choice
+from .._arguments import check_choice
 from .._types import Floats, Values
 from . import _canvas
 

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from .. import Descent, Line, Regression, fit_line, regress
-from .._input import check_choice
+from .._arguments import check_choice
 from .._types import Floats, Values
 from . import _canvas
 

@@ -12,10 +12,11 @@ from sklearn.utils import column_or_1d
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from .. import _lapack
+from .._arguments import check_number
 from .._descent import descend
 from .._factor import REFINED_TOLERANCE, Factor, merge
 from .._frames import library_of
-from .._input import as_data, check_aligned, check_number, lazy_adapter
+from .._input import as_data, check_aligned, lazy_adapter
 from .._refine import refine
 from .._regression import fit_rows
 from .._rows import Rows

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from .. import _kernels, _lapack
-from .._gaps import copy_rows, no_shift, refuse_nonfinite
+from .._gaps import refuse_nonfinite
 from .._input import Data
 from .._parallel import fold_ranges, rows_per_task
 from .._projection import Projection
+from .._tables import copy_rows, no_shift
 from .._types import Floats
 from ._base import reworded
 

@@ -198,7 +198,7 @@ class PCA(Estimator, decomposition.PCA):
             matrix = matrix / deviations
         dtype = output_type(data, components)
         single = dtype is np.float32 and scores_fit_float32(
-            getattr(self, "explained_variance_ratio_", ()),
+            getattr(self, "explained_variance_ratio_", np.empty(0)),
             np.sqrt(getattr(self, "explained_variance_", 0)),
         )
         return project(data, self._shift(), matrix, 0.0, dtype, single)

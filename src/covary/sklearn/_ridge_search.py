@@ -12,8 +12,8 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing
 from sklearn.utils.metadata_routing import process_routing
 
+from .._arguments import check_number
 from .._factor import Factor
-from .._input import check_number
 from .._ridge_cv import (
     LeaveOneOut,
     held_out_r2,

@@ -7,11 +7,12 @@ import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 
 from .. import _kernels
-from .._gaps import no_shift, refuse_nonfinite
+from .._gaps import refuse_nonfinite
 from .._input import Data, lazy_adapter
 from .._projection import centre_into, output_like
 from .._rows import Rows
 from .._series import COUNT, WEIGHT, X_MEAN, evaluate, in_true_units
+from .._tables import no_shift
 from .._types import Floats, Values
 from ._base import Attributes, Estimator, Fitted, check_width, fitting
 from ._outputs import Centre, refuse, shift_for
