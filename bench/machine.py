@@ -31,8 +31,10 @@ def describe():
 def limits():
     """Bytes read and float64 operations per second, by NumPy on all cores."""
     cores = os.cpu_count()
-    parts = [np.ones(2**25 // cores) for _ in range(cores)]
+    data = np.ones(2**25)
+    parts = np.array_split(data, cores)
     with ThreadPoolExecutor(cores) as pool:
-        reading = min(timeit.repeat(lambda: list(pool.map(np.max, parts)), number=1, repeat=20))
+        readers = (lambda: list(pool.map(np.max, parts)), lambda: data @ data)
+        reading = min(min(timeit.repeat(read, number=1, repeat=20)) for read in readers)
     a, b = np.ones((2, 2048, 2048))
     return 2**28 / reading, 2 * 2048**3 / min(timeit.repeat(lambda: a @ b, number=1, repeat=5))

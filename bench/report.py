@@ -9,13 +9,13 @@ OURS = ("covary", "covary after BLAS", "compiled per-row loop", "Python loop")
 
 
 def by_workload(timings):
-    """For each workload, the times of the right answers and the names of the wrong ones."""
-    times, wrong = defaultdict(dict), defaultdict(list)
+    """For each workload, the times of the right answers and of the wrong ones."""
+    times, wrong = defaultdict(dict), defaultdict(dict)
     for workload, contestant, seconds, right in timings:
         if right:
             times[workload][contestant] = seconds
         else:
-            wrong[workload].append(contestant)
+            wrong[workload][contestant] = seconds
     return [(w, times[w], wrong[w]) for w in times if "covary" in times[w]]
 
 
@@ -56,10 +56,13 @@ def loop_rows(workload, times):
 
 
 def peer_row(workload, times, wrong):
-    ours, peer, named = times["covary"], fastest(times), fastest(times, workload.against)
-    target = verdict(times[named] / ours, workload.target) if named else ""
+    ours, peer = times["covary"], fastest(times)
+    # A target that names its peer holds against that peer, right or wrong.
+    held_to = times | wrong if workload.against else times
+    named = fastest(held_to, workload.against)
+    target = verdict(held_to[named] / ours, workload.target) if named else ""
     if named and named != peer:
-        target += f" ({ratio(times[named] / ours)} {named})"
+        target += f" ({ratio(held_to[named] / ours)} {named})"
     row = [
         str(workload),
         duration(ours),

@@ -80,7 +80,7 @@ def test_speed(benchmark, record_property, workload, contestant):
     error = disagreement(answer_of(workload.operation, case, result), reference)
     del result
     benchmark.group, benchmark.name = str(workload), contestant
-    benchmark.pedantic(call, rounds=1 if first > 1 else max(min(int(0.4 / first), 3000), 3))
+    benchmark.pedantic(call, rounds=1 if first > 0.3 else max(min(int(0.25 / first), 3000), 3))
     right = error <= tolerance(case)
     record_property("timing", (workload, contestant, benchmark.stats["min"], right))
     assert right or not contestant.startswith(("covary", "compiled", "Python"))

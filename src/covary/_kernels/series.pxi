@@ -144,6 +144,7 @@ cdef void feed_all(Table x, Table y, Table weights, const Strip* strip, Py_ssize
                    Py_ssize_t rows, Py_ssize_t first, Py_ssize_t columns, Py_ssize_t width,
                    Feed* feeds, bint* in_place) noexcept nogil:
     in_place[0] = feed_from(x, strip, 0, strip.x_read, row, rows, first, columns, width, feeds)
+    feeds[1] = feeds[2] = feeds[0]  # so that those not in use still point somewhere
     in_place[1] = strip.paired and feed_from(y, strip, 1, strip.y_read, row, rows, first, columns,
                                              width, feeds + 1)
     if strip.weighted:
