@@ -29,12 +29,17 @@ def describe():
 
 @cache
 def limits():
-    """Bytes read and float64 operations per second, by NumPy on all cores."""
+    """Bytes read and float64 operations per second, on all cores: the best of any reader here,
+    and NumPy's matrix product."""
     cores = os.cpu_count()
     data = np.ones(2**25)
     parts = np.array_split(data, cores)
     with ThreadPoolExecutor(cores) as pool:
-        readers = (lambda: list(pool.map(np.max, parts)), lambda: data @ data)
+        readers = (
+            lambda: list(pool.map(np.max, parts)),
+            lambda: data @ data,
+            lambda: covary.mean(data),
+        )
         reading = min(min(timeit.repeat(read, number=1, repeat=20)) for read in readers)
     a, b = np.ones((2, 2048, 2048))
     return 2**28 / reading, 2 * 2048**3 / min(timeit.repeat(lambda: a @ b, number=1, repeat=5))

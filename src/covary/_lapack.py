@@ -47,9 +47,11 @@ def _thread_controls() -> tuple[Any, Any]:
 def _serial(function: Callable[P, T]) -> Callable[P, T]:
     """Call under the lock, and on one thread unless the matrices are large.
 
-    Up to about 512 × 512 OpenBLAS's threads gain nothing, and for 100 ms after being woken they
+    Up to about 1,000 × 1,000, or half that for a product, OpenBLAS's threads gain little, and for 100 ms after being woken they
     spin on the cores that the next pass over the data needs.
     """
+
+    large = 2**19 if function.__name__ in ("_large_matmul", "add_gram") else 2**20
 
     @wraps(function)
     def locked(*args: P.args, **kwargs: P.kwargs) -> T:
@@ -60,7 +62,7 @@ def _serial(function: Callable[P, T]) -> Callable[P, T]:
             get_threads, set_threads = _thread_controls()
             before = get_threads()
             try:
-                set_threads(min(before, thread_count()) if size > 2**19 else 1)
+                set_threads(min(before, thread_count()) if size > large else 1)
                 return function(*args, **kwargs)
             finally:
                 set_threads(before)

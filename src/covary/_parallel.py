@@ -181,5 +181,5 @@ def rows_per_task(rows: int, cost: float) -> int:
     """How many rows make a task, when one row takes as long as reading `cost` values."""
     if rows * cost <= TASK_VALUES / 3:
         return rows or 1
-    values = min(max(rows * cost / 4, TASK_VALUES / 3), max(TASK_VALUES, rows * cost / 32), 2**25)
+    values = min(max(rows * cost / 4, TASK_VALUES / 3), max(TASK_VALUES, rows * cost / 12), 2**25)
     return max(int(values / cost), 1)

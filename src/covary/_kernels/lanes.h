@@ -45,7 +45,7 @@ typedef long long mask VECTOR(8 * LANES);
 #define AT(v, i) (v)[i]
 #define TRUTH(test) ((mask)(test))
 #define CONVERT(v, type) __builtin_convertvector(v, type)
-#define prefetch(address) __builtin_prefetch(address, 0, 2)
+#define prefetch(address) __builtin_prefetch(address, 0, 3)
 #ifdef __clang__
 #define SHUFFLE(a, b, order) __builtin_shufflevector(a, b, order)
 #else
