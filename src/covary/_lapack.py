@@ -44,14 +44,12 @@ def _thread_controls() -> tuple[Any, Any]:
     return int, int
 
 
-def _serial(function: Callable[P, T]) -> Callable[P, T]:
-    """Call under the lock, and on one thread unless the matrices are large.
+def _serial(function: Callable[P, T], large: int = 2**20) -> Callable[P, T]:
+    """Call under the lock, and on one thread unless the arguments hold over `large` values.
 
-    Up to about 1,000 × 1,000, or half that for a product, OpenBLAS's threads gain little, and for 100 ms after being woken they
-    spin on the cores that the next pass over the data needs.
+    Below that OpenBLAS's threads gain little, and for 100 ms after being woken they spin on the
+    cores that the next pass over the data needs.
     """
-
-    large = 2**19 if function.__name__ in ("_large_matmul", "add_gram") else 2**20
 
     @wraps(function)
     def locked(*args: P.args, **kwargs: P.kwargs) -> T:
@@ -68,6 +66,11 @@ def _serial(function: Callable[P, T]) -> Callable[P, T]:
                 set_threads(before)
 
     return locked
+
+
+def _serial_product(function: Callable[P, T]) -> Callable[P, T]:
+    """Products gain from threads sooner than factorisations do."""
+    return _serial(function, 2**19)
 
 
 def length(values: Floats) -> float:
@@ -89,7 +92,7 @@ def matmul(a: Floats, b: Floats) -> Floats:
     return _large_matmul(a, b)
 
 
-@_serial
+@_serial_product
 def _large_matmul(a: Floats, b: Floats) -> Floats:
     left, right = np.atleast_2d(a), b.reshape(len(b), -1)
     flip_left, flip_right = not left.flags.c_contiguous, not right.flags.c_contiguous
@@ -103,7 +106,7 @@ def _large_matmul(a: Floats, b: Floats) -> Floats:
     return product.T.reshape(a.shape[:-1] + b.shape[1:])
 
 
-@_serial
+@_serial_product
 def add_gram(gram: Floats, rows: Floats) -> Floats:
     """Add rows @ rows.T to the upper triangle of a Fortran-ordered matrix."""
     flip = rows.flags.c_contiguous
