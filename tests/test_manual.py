@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 import textwrap
+from functools import cached_property
 from pathlib import Path
 
 import matplotlib
@@ -34,7 +35,9 @@ METHODS = {
     for owner, kind in NAMES.items()
     if inspect.isclass(kind)
     for name, method in inspect.getmembers(kind, inspect.isroutine)
-    if not name.startswith("_") and getattr(method, "__module__", "").startswith("covary")
+    if not name.startswith("_")
+    and getattr(method, "__module__", "").startswith("covary")
+    and not isinstance(method, cached_property)  # which newer Pythons count as a routine
 }
 # An estimator's methods are scikit-learn's protocol, and its class's example shows them.
 NEED_EXAMPLES = NAMES | {

@@ -345,3 +345,15 @@ def test_threads_that_share_one_matrix_give_the_same_bits(rng):
         with covary.threads(count):
             results.add(covary.cov(X).tobytes())
     assert len(results) == 1
+
+
+@pytest.mark.parametrize("count", [1, 2, 5])
+def test_tasks_that_only_write_cover_each_row_once(count):
+    def covered(size, step):
+        rows = []
+        _parallel.fold_ranges(lambda start, stop: rows.extend(range(start, stop)), size, step)
+        return sorted(rows)
+
+    with covary.threads(count):
+        for size, step in [(7, 1), (100, 7), (1000, 90), (1001, 65)]:
+            assert covered(size, step) == list(range(size))

@@ -276,7 +276,7 @@ def test_bad_input_is_refused_by_name(estimator, X, y):
     [
         (LinearRegression(positive=True), "positive=True"),
         (Ridge(positive=True), "positive=True"),
-        (Ridge([1, 2]), "number of penalties"),
+        (Ridge(np.array([1, 2])), "number of penalties"),
         (Ridge(np.array([-1])), "alpha"),
         (RidgeCV([0, 1]), "alphas"),
         (RidgeCV(cv=2, store_cv_results=True), "store_cv_results"),

@@ -165,16 +165,18 @@ def fold_ranges(
     step = -(-size // count)
     if step > 64:
         step += -step % 16  # whole vectors
-    starts = list(range(0, size, step))
-    if combine is None:
-        # Threads that write close together would each clear the same fresh huge page.
-        apart = -(-len(starts) // thread_count())
-        starts = [start for first in range(apart) for start in starts[first::apart]]
-    return fold(
-        lambda i: task(starts[i], min(size, starts[i] + step)),
-        len(starts),
-        combine or (lambda a, b: a and b),
-    )
+    count = -(-size // step)
+    # Threads that write close together would each clear the same fresh huge page, so such tasks
+    # take turns among as many stretches as there are threads.
+    stretches = 1 if combine else min(thread_count(), count)
+    length = count // stretches
+
+    def in_turn(turn: int) -> T:
+        place, stretch = divmod(turn, stretches)
+        start = step * (stretch * length + place if place < length else turn)
+        return task(start, min(size, start + step))
+
+    return fold(in_turn, count, combine or (lambda a, b: a and b))
 
 
 def rows_per_task(rows: int, cost: float) -> int:
