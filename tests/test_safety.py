@@ -357,3 +357,11 @@ def test_tasks_that_only_write_cover_each_row_once(count):
     with covary.threads(count):
         for size, step in [(7, 1), (100, 7), (1000, 90), (1001, 65)]:
             assert covered(size, step) == list(range(size))
+
+
+def test_an_interrupt_that_leaves_the_lock_held_frees_the_other_threads():
+    job = _parallel._Fold(lambda _: None, 10, lambda *_: None, 4)
+    job.progress.acquire()
+    job.stop()
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(job.progress.acquire, False).result()

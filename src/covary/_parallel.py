@@ -110,6 +110,10 @@ class _Fold(Generic[T]):
         with self.progress:
             self.count = 0
             self.progress.notify_all()
+        # Ctrl-C on the way into or out of a `with` block leaves this thread holding the lock.
+        with suppress(RuntimeError):
+            while True:
+                self.progress.release()
 
     def _claim(self) -> int | None:
         with self.progress:
