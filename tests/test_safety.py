@@ -15,7 +15,7 @@ from reference import assert_near, sample, slow_pca
 from scipy.linalg import lapack
 
 import covary
-from covary import _parallel
+from covary import _kernels, _parallel
 
 # Calls whose arithmetic is all in the kernels, and calls that also pass through LAPACK.
 KERNELS = {
@@ -128,6 +128,8 @@ covary.pca(X[:9])
 for attempt in [
     lambda: covary.var(X),
     lambda: covary.cov(X),
+    lambda: covary.var(np.broadcast_to(1.0, (2**40, 1100))),
+    lambda: covary.cov(np.broadcast_to(1.0, (2**40, 1100))),
     lambda: covary.fit_line(X[:, 0], X[:, 1]),
     lambda: covary.regress(X, X[:, 0]),
     lambda: covary.pca(X),
@@ -144,35 +146,25 @@ for attempt in [
 
 
 def test_ctrl_c_stops_a_pass_that_would_take_hours():
-    assert_near(np.array(run_python(ENDLESS).split(), float), [0.25] * 7, 1e-12)
+    assert_near(np.array(run_python(ENDLESS).split(), float), [0.25] * 9, 1e-12)
 
 
 @pytest.fixture
 def passes(monkeypatch):
-    """The length of each pass that is shared out from now on."""
-    lengths, original = [], _parallel.fold_ranges
+    """The length of each pass that sums rows from now on."""
+    lengths = []
 
-    def recorded(task, size, *others):
-        lengths.append(size)
-        return original(task, size, *others)
+    def record(name):
+        def recorded(table, *others):
+            lengths.append(table.rows)
+            return original(table, *others)
 
-    for name, module in list(sys.modules.items()):
-        if name.startswith("covary") and getattr(module, "fold_ranges", None) is original:
-            monkeypatch.setattr(module, "fold_ranges", recorded)
+        original = getattr(_kernels, name)
+        monkeypatch.setattr(_kernels, name, recorded)
+
+    for name in ["Products", "summarise_series"]:
+        record(name)
     return lengths
-
-
-@pytest.mark.parametrize("columns", [1, 30, 500])
-@pytest.mark.parametrize("function", [covary.var, covary.cov, covary.pca])
-def test_ctrl_c_waits_for_one_task_of_bounded_size(function, columns, monkeypatch):
-    def interrupt(task, count, combine):
-        raise KeyboardInterrupt(count)
-
-    monkeypatch.setattr(_parallel, "fold", interrupt)
-    X = np.broadcast_to(1.0, (2**40, columns))
-    with pytest.raises(KeyboardInterrupt) as caught:
-        function(X)
-    assert X.size / caught.value.args[0] <= 2**25
 
 
 @pytest.mark.parametrize("name", sorted(CALLS.keys() - {"large cov"}))
@@ -322,21 +314,30 @@ def test_it_is_an_error_if_both_svd_drivers_fail(break_driver, rng):
         covary.pca(sample(rng, (30, 4)))
 
 
-def test_an_interrupt_while_starting_a_helper_stops_the_pass(monkeypatch):
-    from covary import _parallel
+@pytest.mark.parametrize("error", [KeyboardInterrupt, MemoryError])
+def test_an_error_in_a_python_task_stops_the_pass_and_frees_the_pool(error):
+    begun = []
 
-    pool, begun = _parallel._pool(2), []
+    def task(start, stop):
+        begun.append(start)
+        if start == 5:
+            raise error
 
-    def submit(work, real=pool.submit):
-        if begun:
-            raise KeyboardInterrupt
-        begun.append(None)
-        return real(work)
+    with covary.threads(3):
+        with pytest.raises(error):
+            _parallel.fold_ranges(task, 10**6, 1)
+        assert len(begun) < 100
+        together = threading.Barrier(3, timeout=60)
+        assert _parallel.fold_ranges(lambda *_: together.wait() >= 0, 3, 1)
 
-    monkeypatch.setattr(pool, "submit", submit)
-    with covary.threads(3), pytest.raises(KeyboardInterrupt):
-        _parallel.fold(begun.append, 10**6, lambda *_: None)
-    assert len(begun) < 10**6
+
+def test_python_tasks_are_combined_in_order_and_may_call_kernels(data):
+    def task(start, stop):
+        return [(start, covary.var(data[0])[0])]
+
+    with covary.threads(3):
+        results = _parallel.fold_ranges(task, 40, 1, list.__add__)
+    assert results == [(start, covary.var(data[0])[0]) for start in range(40)]
 
 
 def test_threads_that_share_one_matrix_give_the_same_bits(rng):
@@ -357,11 +358,3 @@ def test_tasks_that_only_write_cover_each_row_once(count):
     with covary.threads(count):
         for size, step in [(7, 1), (100, 7), (1000, 90), (1001, 65)]:
             assert covered(size, step) == list(range(size))
-
-
-def test_an_interrupt_that_leaves_the_lock_held_frees_the_other_threads():
-    job = _parallel._Fold(lambda _: None, 10, lambda *_: None, 4)
-    job.progress.acquire()
-    job.stop()
-    with ThreadPoolExecutor(1) as pool:
-        assert pool.submit(job.progress.acquire, False).result()

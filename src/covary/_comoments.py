@@ -5,15 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from . import _kernels
-from ._parallel import fold, fold_ranges, rows_per_task, thread_count
 from ._rows import Rows
 from ._tables import check_memory, pad_columns
 from ._types import Floats
 
 # The error of a co-moment, relative to its columns' norms, when repeated rows make it largest.
 COMOMENT_ERROR = 4e-15
-
-_MANY_COLUMNS = 1024
 
 
 class Comoments(NamedTuple):
@@ -37,41 +34,11 @@ def sum_products(
     power: int = 1,
 ) -> "_kernels.Products":
     """One threaded pass; see `Products` for `derive`, `pairwise` and `power`."""
-    table, n, p = rows.table, rows.table.rows, rows.table.columns
     derived = 0 if derive is None else derive.shape[1]
     padded = None if derive is None else pad_columns(derive)
-
-    def empty() -> "_kernels.Products":
-        return _kernels.Products(
-            table, rows.weight_table, rows.omit, shift, padded, derived, pairwise, power
-        )
-
-    products = p * (4 * p if pairwise else 2 * derived if derived else p / 2)
-    cost = p + 8 + products / 16
-    step = rows_per_task(n, cost)
-    if n <= step:
-        return empty().add_rows(0, n, single)
-    size = derived or (3 * p if pairwise else p)
-    if size <= _MANY_COLUMNS and n >= 8 * size:
-        # Each task has its own matrix, so give it enough rows to be worth one.
-        step = max(step, min(n // 2 + 1, 16 * size, int(2**29 / cost)))
-        return fold_ranges(
-            lambda start, stop: empty().add_rows(start, stop, single),
-            n,
-            step,
-            _kernels.Products.add,
-        )
-    # Threads share one matrix by its columns. No sum depends on how they are shared.
-    total, parts = empty(), thread_count()
-    step = max(int(2**29 / cost) // 256, 1) * 256
-    for start in range(0, n, step):
-        stop = min(start + step, n)
-        fold(lambda part: total.add_rows(start, stop, single, part, parts), parts, _first)  # noqa: B023
-    return total
-
-
-def _first(first: "_kernels.Products", _: object) -> "_kernels.Products":
-    return first
+    return _kernels.Products(
+        rows.table, rows.weight_table, rows.omit, shift, padded, derived, pairwise, power, single
+    )
 
 
 def comoments(rows: Rows, *, single: bool = False) -> Comoments:
@@ -89,7 +56,7 @@ def comoments(rows: Rows, *, single: bool = False) -> Comoments:
 def derived_comoments(rows: Rows, mean: Floats, derive: Floats) -> tuple[Floats, Floats]:
     """With D = centred rows @ derive: the co-moments of the columns with D, and of D with D."""
     products = sum_products(rows, mean, derive)
-    (p, k), first = derive.shape, products.first
+    (p, k), first = derive.shape, products.first_kept
     sums = products.sums()
     matrix = products.values[: first + k, :k] - np.outer(sums, sums[first:] / products.totals()[1])
     own = np.triu(matrix[first:])

@@ -10,14 +10,11 @@ from . import _kernels
 from ._arguments import check_choice
 from ._gaps import NAN_POLICIES, refuse_nonfinite
 from ._input import Data, as_data, as_weights, check_aligned, check_along_columns, check_same_rows
-from ._parallel import TASK_VALUES, fold_ranges, rows_per_task
 from ._types import Floats, Values
 
 # The rows of an array of summaries, as laid out in formulas.pxd.
 COUNT, WEIGHT, DIVISOR, X_MEAN, XX = 0, 1, 2, slice(3, 6), 6
 Y_MEAN, SLOPE, RESIDUAL = slice(7, 10), 10, 11
-
-_LONG = 8192  # rows past which a series is cut into tasks
 
 
 class Series:
@@ -194,48 +191,8 @@ def summarise(
     only: range | None = None,
 ) -> Floats:
     """A statistic of each column of x, or each pair of columns, with one row per field."""
-    rows, first, columns = (x.rows, only.start, len(only)) if only else (x.rows, 0, x.columns)
-    answer = _kernels.Answer(statistic, columns, ddof)
-    # Threads repay their start only past about 100 µs of work.
-    if rows * columns * (1 + (y is not None)) <= 0.75 * TASK_VALUES and (
-        rows <= _LONG or columns < 8
-    ):
-        _kernels.summarise_series(x, y, weights, omit, answer, 0, 0, rows, first, columns)
-        return answer.values
-    cost = 1 + (y is not None) + (weights is not None)
-
-    def whole_series(start: int, stop: int) -> None:
-        _kernels.summarise_series(
-            x, y, weights, omit, answer, start, 0, rows, first + start, stop - start
-        )
-
-    def long_series(column: int, width: int) -> None:
-        def part(start: int, stop: int) -> Floats:
-            summary = _kernels.Answer("summary", width)
-            _kernels.summarise_series(
-                x, y, weights, omit, summary, 0, start, stop - start, first + column, width
-            )
-            return summary.values
-
-        # The cap bounds the terms of any one running sum, and so its rounding error.
-        step = min(max(rows_per_task(rows, cost * width), _LONG // 2), 4 * TASK_VALUES // width)
-        summaries = fold_ranges(part, rows, step, _kernels.merge_summaries)
-        answer.evaluate(summaries, column)
-        if y is not None and statistic not in ("cov", "corr") and step < rows < 2**27:
-            # Merging leaves the rounding of each part's slope in the residual of a perfect fit.
-            # It is redone in one piece, unless that would keep Ctrl-C waiting.
-            exact = (
-                summaries[RESIDUAL] < 1e-24 * summaries[SLOPE] * summaries[XX] * summaries[SLOPE]
-            )
-            for j in np.flatnonzero(exact & (summaries[RESIDUAL] > 0)).tolist():
-                whole_series(column + j, column + j + 1)
-
-    if rows <= _LONG:
-        fold_ranges(whole_series, columns, max(rows_per_task(columns, cost * (rows + 8)), 64))
-    else:
-        for piece in _pieces(columns, 1024):
-            long_series(piece.start, len(piece))
-    return answer.values
+    first, columns = (only.start, len(only)) if only else (0, x.columns)
+    return _kernels.summarise_series(x, y, weights, omit, statistic, ddof, first, columns)
 
 
 def evaluate(summaries: Floats, statistic: str, ddof: float = 1) -> Floats:

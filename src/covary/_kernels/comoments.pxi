@@ -15,12 +15,15 @@ cdef void expand_gaps(double* stage, Py_ssize_t width, Py_ssize_t rows,
             store(at + 2 * padded, keep(is_number(x), splat(1)))
 
 
+cdef struct Tally:
+    Weights weights
+    Powers* powers
+    double* products
+
+
 cdef struct Pass:
-    # One thread's share of a pass: the products with the columns from `left` to `right`.
+    # A thread's working memory, and its task: the products with the columns from `left` to `right`.
     Py_ssize_t left, right, height, width
-    bint single
-    Shift shift
-    const double* derive
     double* stage  # a block of rows, `height` × `width`
     double* panel  # the same in strips, or the stage itself if that is narrow
     Layout at
@@ -30,100 +33,151 @@ cdef struct Pass:
     Lookahead ahead
     # Repeated rows round alike, so a long run of blocks is added up in two stages.
     double* recent
-    Py_ssize_t recent_blocks
     double* last  # the products with a last column that has a vector to itself
+    bint has_last
 
 
 @cython.final
-cdef class Products:
-    """Sums of products about a fixed centre, over some of a table's rows.
+cdef class Products(Job):
+    """Sums of products about a fixed centre, from one pass over a table's rows.
 
     The columns are the table's p, padded to `padded`; then, if `derive` is a matrix, the columns
     row @ derive; or, with `pairwise`, as `expand_gaps` lays them out. Only the products with the
-    columns from `first` on are kept. The weights are raised to `power`: 0, 1 or 2.
+    columns from `first_kept` on are kept. The weights are raised to `power`: 0, 1 or 2. With
+    `single`, the products within a block are float32.
     """
     cdef Table table, row_weights
-    cdef bint omit, pairwise
+    cdef bint omit, pairwise, single
     cdef int power
-    cdef object derive, shift
+    cdef object centres
+    cdef Shift shift
+    cdef const double* derive
     cdef Arena arena
-    cdef Weights weights
-    cdef Powers* powers
-    cdef double* data
-    cdef Py_ssize_t width, size
-    cdef readonly Py_ssize_t padded, first, columns
+    cdef Tally total
+    cdef Tally* tallies  # one per slot, or none if the tasks share the total by its columns
+    cdef Pass* passes
+    cdef Py_ssize_t width, cells, recent_blocks, row, stop
+    cdef readonly Py_ssize_t padded, first_kept, columns
     cdef readonly object values
 
     def __cinit__(self, Table table not None, Table weights, bint omit, shift, derive=None,
-                  Py_ssize_t derived=0, bint pairwise=False, int power=1):
+                  Py_ssize_t derived=0, bint pairwise=False, int power=1, bint single=False):
+        cdef Py_ssize_t n = table.rows, p = table.columns
         self.table, self.row_weights, self.omit, self.pairwise = table, weights, omit, pairwise
-        self.shift, self.derive, self.power = shift, derive, power
-        self.padded = round_up(table.columns, LANES)
-        self.first = self.padded if pairwise or derived else 0
-        self.columns = 3 * self.padded if pairwise else (
-            self.padded + derived if derived else table.columns)
-        self.width = panel_width(round_up(self.columns - self.first, FLOAT_LANES))
+        self.centres, self.shift, self.power, self.single = shift, shift_in(shift, p), power, single
+        self.padded = round_up(p, LANES)
+        self.first_kept = self.padded if pairwise or derived else 0
+        self.columns = 3 * self.padded if pairwise else self.padded + derived if derived else p
+        if derived:
+            self.derive = doubles(derive, p * round_up(derived, PADDING))
+        self.width = panel_width(round_up(self.columns - self.first_kept, FLOAT_LANES))
         self.values = zeros((round_up(self.columns, LANES), self.width))
-        self.data, self.size = doubles(self.values, 0), round_up(self.columns, LANES) * self.width
-        self.arena = Arena()
-        self.powers = <Powers*>self.arena.zeros(3 * round_up(self.columns, LANES))
+        self.cells, self.arena = round_up(self.columns, LANES) * self.width, Arena()
+        self.total.products = doubles(self.values, self.cells)
+        self.total.powers = <Powers*>self.arena.zeros(3 * round_up(self.columns, LANES))
+        cdef Py_ssize_t kept = derived or (3 * p if pairwise else p)
+        cdef double cost = p + 12 + p * (4 * p if pairwise else 2 * derived or p / 2.0) / 5.0
+        cdef Py_ssize_t longest = round_up(<Py_ssize_t>(2**30 / cost) + 1, 256)
+        if kept <= 64 or (kept <= 1024 and n >= 8 * kept):
+            # Each task has its own matrix, so give it enough rows to be worth one.
+            self.share_rows(cost, task_length(n, cost, min(16 * kept, n // 2 + 1, longest)))
+        else:
+            self.share_columns(cost, min(longest, n))
 
-    def add_rows(self, Py_ssize_t row, Py_ssize_t stop, bint single=False, int part=0,
-                 int parts=1):
-        """Add rows, in float32 arithmetic if `single`. Threads may share them out by `part`."""
+    cdef int share_rows(self, double cost, Py_ssize_t rows) except -1:
+        self.cut(self.table.rows, cost, rows, 16 if self.cells < 2**13 else 2)
+        cdef Arena scratch = self.prepare(min(rows, self.table.rows), True)
+        cdef Py_ssize_t slot, powers = 3 * round_up(self.columns, LANES)
+        if rows < self.table.rows:
+            self.tallies = <Tally*>scratch.array(self.slots, sizeof(Tally))
+            for slot in range(self.slots):
+                self.tallies[slot].products = scratch.take(self.cells + powers)
+                self.tallies[slot].powers = <Powers*>(self.tallies[slot].products + self.cells)
+        self.row, self.stop = 0, self.table.rows
+        self.run()
+        del scratch
+
+    cdef int share_columns(self, double cost, Py_ssize_t rows) except -1:
+        """No sum depends on how the columns are shared, so each thread can take one part."""
+        cdef int parts = min(thread_count(), self.columns // 32 + 1) if (
+            cost * rows > 4 * SHORTEST_TASK) else 1
+        self.cut(parts, cost * self.table.rows / parts, 1)
+        cdef Arena scratch = self.prepare(rows, False)
+        self.stop = 0
+        while self.stop < self.table.rows:
+            self.row, self.stop = self.stop, min(self.stop + rows, self.table.rows)
+            self.run()
+        del scratch
+
+    cdef Arena prepare(self, Py_ssize_t rows, bint whole):
+        """Working memory for tasks of so many rows, and of the `whole` matrix or a part."""
         cdef Arena arena = Arena()
-        cdef Pass job = self.new_pass(arena, stop - row, single, part, parts)
-        cdef Py_ssize_t rows, blocks = 0
-        with nogil:
-            if job.roots == NULL:
-                job.weights = unit_weights(splat(stop - row))
-            while row < stop:
-                rows = min(job.height, stop - row)
-                look_ahead(&job.ahead, self.table, row + rows, min(job.height, stop - row - rows))
-                self.prepare_block(&job, row, rows)
-                self.multiply_block(&job, rows)
-                row, blocks = row + rows, blocks + 1
-                if row == stop or blocks % job.recent_blocks == 0:
-                    self.flush(&job)
-        if part == parts - 1:
-            add_weights(&self.weights,
-                        job.weights if job.roots == NULL else pooled_weights(job.weights))
-        return self
+        cdef Py_ssize_t thread, p = self.table.columns
+        cdef Py_ssize_t height = min(block_height(self.columns, self.columns - self.first_kept),
+                                     round_up(rows, LANES))
+        cdef Pass* job
+        self.recent_blocks = <Py_ssize_t>sqrt(rows // height) + 8
+        self.passes = <Pass*>arena.array(self.threads, sizeof(Pass))
+        for thread in range(self.threads):
+            job = &self.passes[thread]
+            job.height, job.width = height, panel_width(self.columns)
+            job.stage = job.panel = arena.zeros(height * job.width)
+            job.at = Layout(1, job.width // LANES)
+            if self.single or self.columns > 64:  # the odd row staggers the strips across cache sets
+                job.at = Layout(height + 1, 1)
+                job.panel = arena.take(job.at.strip * round_up(self.columns, FLOAT_LANES))
+                if self.single:
+                    memset(job.panel, 0, job.at.strip * round_up(self.columns, FLOAT_LANES) * 8)
+            job.roots = arena.take(height) if self.omit or self.row_weights else NULL
+            job.last = arena.zeros(4 * job.width)
+            job.ahead = new_lookahead(arena, height * p * (rows > 2 * height), max(height, p))
+            job.recent = NULL
+            if whole and rows > 2 * self.recent_blocks * height and self.cells < 2**17:
+                job.recent = arena.zeros(self.cells)
+        return arena
 
-    cdef Pass new_pass(self, Arena arena, Py_ssize_t rows, bint single, int part,
-                       int parts) except *:
-        cdef Py_ssize_t p = self.table.columns, kept = self.columns - self.first
-        cdef Pass job
-        job.single, job.shift, job.derive = single, shift_in(self.shift, p), NULL
-        if self.derive is not None:
-            job.derive = doubles(self.derive, p * round_up(kept, PADDING))
-        job.left, job.right = self.boundary(part, parts), self.boundary(part + 1, parts)
-        job.width = panel_width(self.columns)
-        job.height = min(block_height(self.columns, kept), round_up(rows, LANES))
-        job.stage = job.panel = arena.zeros(job.height * job.width)
-        job.at = Layout(1, job.width // LANES)
-        if single or self.columns > 64:  # the odd row staggers the strips across cache sets
-            job.at = Layout(job.height + 1, 1)
-            job.panel = arena.zeros(job.at.strip * round_up(self.columns, FLOAT_LANES))
-        job.roots = arena.take(job.height) if self.omit or self.row_weights else NULL
-        job.weights = no_sums().weights
-        job.powers = self.powers if part == parts - 1 else <Powers*>arena.zeros(3 * job.width)
-        job.ahead = new_lookahead(arena, job.height * p * (rows > 2 * job.height),
-                                  max(job.height, p))
-        job.recent_blocks, job.recent = <Py_ssize_t>sqrt(rows / job.height) + 8, self.data
-        if parts == 1 and rows > 2 * job.recent_blocks * job.height and self.size < 2**17:
-            job.recent = arena.zeros(self.size)
-        job.last = NULL
-        if self.columns % LANES == 1 and kept in (1, self.columns) and not single and (
-                part == parts - 1):
-            job.last = arena.zeros(job.width)
-        return job
+    cdef void work(self, Task task) noexcept nogil:
+        cdef Pass job = self.passes[task.thread]
+        cdef Tally* tally = &self.total
+        cdef Py_ssize_t rows, blocks = 0, row = self.row, stop = self.stop
+        job.left, job.right = self.first_kept, self.columns
+        if self.tallies:
+            tally, row, stop = &self.tallies[task.slot], task.start, task.stop
+            tally.weights = no_sums().weights
+            memset(tally.products, 0, (self.cells + 3 * round_up(self.columns, LANES)) * 8)
+        else:
+            job.left, job.right = self.boundary(task.start), self.boundary(task.stop)
+        cdef bint is_last = job.right == self.columns  # only that part sums the columns themselves
+        job.powers = tally.powers if is_last else <Powers*>(job.last + job.width)
+        job.has_last = is_last and self.columns % LANES == 1 and not self.single and (
+            self.columns - self.first_kept in (1, self.columns))
+        job.recent = job.recent if job.recent else tally.products
+        job.weights = no_sums().weights if job.roots else unit_weights(splat(stop - row))
+        while row < stop:
+            rows = min(job.height, stop - row)
+            look_ahead(&job.ahead, self.table, row + rows, min(job.height, stop - row - rows))
+            self.prepare_block(&job, row, rows)
+            self.multiply_block(&job, rows)
+            row, blocks = row + rows, blocks + 1
+            if row == stop or blocks % self.recent_blocks == 0:
+                self.flush(&job, tally.products)
+        if is_last:
+            add_weights(&tally.weights, pooled_weights(job.weights) if job.roots else job.weights)
+
+    cdef int gather(self, int slot, bint is_first) except -1:
+        cdef Py_ssize_t i
+        if self.tallies:
+            add_weights(&self.total.weights, self.tallies[slot].weights)
+            for i in range(round_up(self.columns, LANES) // LANES):
+                add_powers(&self.total.powers[i], self.tallies[slot].powers[i])
+            for i in range(self.cells // LANES):
+                (<vec*>self.total.products)[i] += (<vec*>self.tallies[slot].products)[i]
 
     cdef void prepare_block(self, Pass* job, Py_ssize_t row, Py_ssize_t rows) noexcept nogil:
         cdef Py_ssize_t i, p = self.table.columns, derived = self.columns - self.padded
         cdef Weights block = no_sums().weights
         cdef vec weight
-        read(self.table, row, rows, 0, p, job.shift, job.stage, job.width)
+        read(self.table, row, rows, 0, p, self.shift, job.stage, job.width)
         if job.roots != NULL:
             weigh_rows(self.row_weights, row, rows, self.omit, job.stage, job.width, p, job.roots)
             for i from 0 <= i < rows by LANES:
@@ -133,64 +187,53 @@ cdef class Products:
                     store(job.roots + i,
                           root(weight) if self.power else keep(positive(weight), splat(1)))
             add_weights(&job.weights, block)
-        if job.derive != NULL:
-            multiply_rows(job.stage, job.width, rows, p, <const vec*>job.derive, derived,
+        if self.derive != NULL:
+            multiply_rows(job.stage, job.width, rows, p, <const vec*>self.derive, derived,
                           job.stage + self.padded, job.width, &job.ahead)
         elif self.pairwise:
             expand_gaps(job.stage, job.width, rows, self.padded)
 
     cdef void multiply_block(self, Pass* job, Py_ssize_t rows) noexcept nogil:
-        cdef double* products = job.recent + job.left - self.first
+        cdef double* products = job.recent + job.left - self.first_kept
         cdef Py_ssize_t j
         for j from 0 <= j < job.right by LANES:
-            if job.single:
+            if self.single:
                 pack_strip(job.stage + j, job.width, rows, job.roots, <float*>job.panel
                            + j % FLOAT_LANES + (j - j % FLOAT_LANES) * job.at.strip, FLOAT_LANES,
                            &job.powers[j // LANES])
             else:
                 pack_strip(job.stage + j, job.width, rows, job.roots, job.panel + j * job.at.strip,
                            job.at.row * LANES, &job.powers[j // LANES])
-        if job.single:
+        if self.single:
             multiply_strips(<const fvec*>job.panel, job.at, rows, job.left, job.right, products,
                             self.width, &job.ahead)
             return
         multiply_strips(<const vec*>job.panel, job.at, rows, job.left,
-                        job.right - (job.last != NULL), products, self.width, &job.ahead)
-        if job.last != NULL:
+                        job.right - job.has_last, products, self.width, &job.ahead)
+        if job.has_last:
             multiply_last_column(<const vec*>job.panel, job.at, rows, job.right - 1, job.last,
                                  &job.ahead)
 
-    cdef void flush(self, Pass* job) noexcept nogil:
+    cdef void flush(self, Pass* job, double* products) noexcept nogil:
         cdef Py_ssize_t i
-        for i in range(0 if job.last == NULL else job.right):
-            self.data[i * self.width + job.right - 1 - self.first] += job.last[i]
+        for i in range(job.right if job.has_last else 0):
+            products[i * self.width + job.right - 1 - self.first_kept] += job.last[i]
             job.last[i] = 0
-        for i in range(0 if job.recent == self.data else self.size):
-            self.data[i], job.recent[i] = self.data[i] + job.recent[i], 0
+        for i in range(0 if job.recent == products else self.cells):
+            products[i], job.recent[i] = products[i] + job.recent[i], 0
 
-    cdef Py_ssize_t boundary(self, int part, int parts) noexcept:
+    cdef Py_ssize_t boundary(self, Py_ssize_t part) noexcept nogil:
         """The first column of a part. Parts hold about equal areas of the triangle."""
-        if part == parts:
+        if part == self.size:
             return self.columns
-        cdef double area = <double>self.columns * self.columns - <double>self.first * self.first
-        cdef double column = sqrt(<double>self.first * self.first + area * part / parts)
-        return self.first + (<Py_ssize_t>column - self.first) // PADDING * PADDING
-
-    def add(self, Products other not None):
-        """Add the sums over other rows of the same table."""
-        cdef Py_ssize_t i
-        with nogil:
-            add_weights(&self.weights, other.weights)
-            for i in range(round_up(self.columns, LANES) // LANES):
-                add_powers(&self.powers[i], other.powers[i])
-            for i in range(self.size):
-                self.data[i] += other.data[i]
-        return self
+        cdef double first = self.first_kept, area = self.columns * self.columns - first * first
+        cdef double column = sqrt(first * first + area * part / self.size)
+        return self.first_kept + <Py_ssize_t>(column - first) // PADDING * PADDING
 
     def totals(self):
         """The count, weight and divisor of the rows."""
-        return (<Py_ssize_t>lane(self.weights.count, 0), lane(self.weights.total, 0),
-                lane(divisor_of(self.weights), 0))
+        return (<Py_ssize_t>lane(self.total.weights.count, 0), lane(self.total.weights.total, 0),
+                lane(divisor_of(self.total.weights), 0))
 
     def sums(self):
         """The weighted sum of each column."""
@@ -198,7 +241,7 @@ cdef class Products:
         cdef double* out = doubles(result, self.columns)
         cdef Py_ssize_t j
         for j from 0 <= j < self.columns by LANES:
-            store_first(out + j, self.powers[j // LANES].first, lanes_left(self.columns - j))
+            store_first(out + j, self.total.powers[j // LANES].first, lanes_left(self.columns - j))
         return result
 
     def settle(self, bint last):
@@ -208,7 +251,7 @@ cdef class Products:
         """
         cdef Py_ssize_t j, p = self.columns
         means = empty((3, p))
-        cdef Shift shift = shift_in(self.shift, p), mean = shift_in(means, p)
+        cdef Shift shift = self.shift, mean = shift_in(means, p)
         cdef double* deviations = self.arena.take(2 * self.padded)
         cdef double* sums = deviations + self.padded
         cdef bint again = False
@@ -217,20 +260,20 @@ cdef class Products:
         cdef vec deviation
         cdef int k, count
         for j from 0 <= j < p by LANES:
-            count, powers = lanes_left(p - j), self.powers[j // LANES]
+            count, powers = lanes_left(p - j), self.total.powers[j // LANES]
             for k in range(count):
-                (<double*>&powers.second)[k] = self.data[(j + k) * (self.width + 1)]
+                (<double*>&powers.second)[k] = self.total.products[(j + k) * (self.width + 1)]
             centre = load_centre(shift, j, count)
-            deviation = ratio_or_zero(powers.first, self.weights.total)
+            deviation = ratio_or_zero(powers.first, self.total.weights.total)
             store_centre(mean, j, mean_from(centre, deviation), count)
             store(sums + j, or_nan(is_finite(deviation), powers.first))
             store(deviations + j, or_nan(is_finite(deviation), deviation))
-            again |= any_lane(recentre(&centre, powers, self.weights.total, 0.9))
+            again |= any_lane(recentre(&centre, powers, self.total.weights.total, 0.9))
             store_centre(shift, j, centre, count)
         if again and not last:
             return None
         with nogil:
-            centre_products(self.data, self.width, p, sums, deviations)
+            centre_products(self.total.products, self.width, p, sums, deviations)
         return means, ndarray((p, p), buffer=self.values)
 
 

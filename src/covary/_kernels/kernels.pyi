@@ -10,6 +10,8 @@ COLUMN_PADDING: int
 PASS_LIMIT: int
 
 def all_finite(array: Floats) -> bool: ...
+def thread_count() -> int: ...
+def fold_tasks(task: Any, size: int, length: int, combine: Any) -> Any: ...
 
 class Table:
     rows: int
@@ -46,19 +48,17 @@ def summarise_series(
     y: Table | None,
     weights: Table | None,
     omit: bool,
-    answer: Answer,
+    statistic: str,
+    ddof: float,
     first: int,
-    row: int,
-    rows: int,
-    column: int,
     columns: int,
-) -> None: ...
+) -> Floats: ...
 def mark_complete(table: Table, complete: Any) -> None: ...
 def guess_shift(table: Table, weights: Table | None, omit: bool) -> Floats: ...
 
 class Products:
     padded: int
-    first: int
+    first_kept: int
     columns: int
     values: Floats
     def __init__(
@@ -71,11 +71,8 @@ class Products:
         derived: int = 0,
         pairwise: bool = False,
         power: int = 1,
+        single: bool = False,
     ) -> None: ...
-    def add_rows(
-        self, row: int, stop: int, single: bool = False, part: int = 0, parts: int = 1
-    ) -> Products: ...
-    def add(self, other: Products) -> Products: ...
     def totals(self) -> tuple[int, float, float]: ...
     def sums(self) -> Floats: ...
     def settle(self, last: bool) -> tuple[Floats, Floats] | None: ...

@@ -1,13 +1,13 @@
 """Every kernel, in one module that is built once per instruction set.
 
-Python validates the arguments and shares the rows out among threads. A kernel takes a range of
-rows and releases the GIL.
+Python validates the arguments. A kernel cuts its rows into tasks, which threads do without the GIL.
 """
 
 cimport cython
 from cpython.buffer cimport (
     PyBUF_C_CONTIGUOUS, PyBUF_RECORDS, PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer,
 )
+from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, NAN, frexp, ldexp, round, sqrt
 from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
@@ -22,12 +22,16 @@ cdef object empty, ndarray, zeros
 from numpy import empty, ndarray, zeros
 
 include "memory.pxi"
+include "pool.pxi"
+include "job.pxi"
 include "table.pxi"
+include "arrow.pxi"
 include "convert.pxi"
 include "panel.pxi"
 include "sums.pxi"
 include "answer.pxi"
 include "series.pxi"
+include "summarise.pxi"
 include "tile.pxi"
 include "rows.pxi"
 include "strips.pxi"
@@ -38,6 +42,8 @@ include "matvec.pxi"
 include "project.pxi"
 include "refine.pxi"
 include "newton.pxi"
+include "factor.pxi"
+include "gradient.pxi"
 include "descent.pxi"
 include "model.pxi"
 include "runs.pxi"

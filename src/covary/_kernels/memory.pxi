@@ -2,7 +2,6 @@
 
 cdef enum:
     CACHE_LINE = 64
-    MAX_BLOCKS = 16
 
 
 cdef inline Py_ssize_t round_up(Py_ssize_t count, Py_ssize_t step) noexcept nogil:
@@ -18,24 +17,26 @@ cdef inline Py_ssize_t panel_width(Py_ssize_t columns) noexcept nogil:
 @cython.final
 cdef class Arena:
     """Aligned scratch memory that lives as long as this object."""
-    cdef void* blocks[MAX_BLOCKS]
-    cdef int count
+    cdef void* latest  # each block starts with the address of the one before
 
     cdef double* take(self, Py_ssize_t doubles) except NULL:
-        assert self.count < MAX_BLOCKS
-        cdef void* block = malloc(doubles * sizeof(double) + CACHE_LINE)
+        cdef void** block = <void**>malloc(doubles * sizeof(double) + 2 * CACHE_LINE)
         if block == NULL:
             raise MemoryError(f"cannot allocate {doubles * 8 / 2**30:.3g} GiB of working memory")
-        self.blocks[self.count] = block
-        self.count += 1
-        return <double*>((<size_t>block + CACHE_LINE - 1) & ~<size_t>(CACHE_LINE - 1))
+        block[0], self.latest = self.latest, block
+        return <double*>((<size_t>block + CACHE_LINE) & ~<size_t>(CACHE_LINE - 1))
+
+    cdef void* array(self, Py_ssize_t count, size_t item_size) except NULL:
+        return self.take(count * item_size // sizeof(double) + 1)
 
     cdef double* zeros(self, Py_ssize_t doubles) except NULL:
         return <double*>memset(self.take(doubles), 0, doubles * sizeof(double))
 
     def __dealloc__(self):
-        for i in range(self.count):
-            free(self.blocks[i])
+        cdef void* block
+        while self.latest:
+            block, self.latest = self.latest, (<void**>self.latest)[0]
+            free(block)
 
 
 cdef double* doubles(object array, Py_ssize_t count) except NULL:

@@ -1,4 +1,4 @@
-py.install_sources('__init__.py', 'cpu.pyi', 'kernels.pyi', subdir: 'covary/_kernels')
+py.install_sources('__init__.py', 'cpus.py', 'cpu.pyi', 'kernels.pyi', subdir: 'covary/_kernels')
 
 checked = get_option('bounds_checks').to_string('True', 'False')
 cython_args = [
@@ -15,6 +15,7 @@ c_args = cc.get_supported_arguments(
 )
 # GCC's extra copy of a tile for unit strides makes both copies spill their sums.
 c_args += cc.get_supported_arguments('-fno-version-loops-for-strides')
+c_args += cc.get_id() == 'msvc' ? ['/experimental:c11atomics'] : []
 c_args += '-DCOVARY_VERSION="@0@"'.format(meson.project_version())
 if cc.get_id() != 'msvc'
   # Tiles and merges stay in registers only if they are inlined with their constant arguments.

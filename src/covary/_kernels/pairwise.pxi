@@ -4,7 +4,7 @@ cdef inline double pair_sum(Products products, int a_power, Py_ssize_t a, int b_
                             Py_ssize_t b) noexcept nogil:
     """The sum of w * x[a]**a_power * x[b]**b_power over the rows that have both."""
     cdef Py_ssize_t i = (2 - a_power) * products.padded + a, j = (2 - b_power) * products.padded + b
-    return products.data[min(i, j) * products.width + max(i, j) - products.first]
+    return products.total.products[min(i, j) * products.width + max(i, j) - products.first_kept]
 
 
 cdef inline vec pair_sums(Products products, int a_power, Py_ssize_t a, int b_power,
@@ -23,7 +23,7 @@ def pairwise_statistic(Products products not None, Products counts, Products squ
     With weights, `counts` and `squared` are the products under w > 0 and under w².
     """
     cdef Py_ssize_t i, j, k, p = products.table.columns
-    cdef Shift shift = shift_in(products.shift, p)
+    cdef Shift shift = products.shift
     cdef Statistic wanted = STATISTICS[statistic]
     matrix, doubts = empty((p, p)), zeros((p, p), "?")
     cdef double* out = doubles(matrix, p * p)

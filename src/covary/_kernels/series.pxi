@@ -11,7 +11,8 @@ cdef enum:
 cdef struct Strip:
     Py_ssize_t row, rows, column, columns
     bint paired, weighted, omit
-    bint exact  # whether y is replaced by its residual from the line in `summaries`
+    bint along  # whether a vector holds neighbouring rows
+    const Summary* lines  # if given, y is replaced by its residual from these
     Shift x, y, x_read, y_read, none
     double* panels[5]  # x, y, weights, and the rounding errors of x and y
     Sums* sums
@@ -120,7 +121,7 @@ cdef inline bint feed_from(Table table, const Strip* strip, int input, Shift shi
     True; or else copy them, centred, as `read_strip` does."""
     cdef const Block* block = block_of(table, strip.column + first)
     cdef Patch patch = patch_at(block, row, strip.column + first)
-    cdef bint in_place = patch.kind == FLOAT64 and input < 2 and not strip.exact
+    cdef bint in_place = patch.kind == FLOAT64 and input < 2 and strip.lines == NULL
     if columns:  # a row's last vector runs on into the next rows, in lanes that are ignored
         in_place &= (block.by_rows and patch.column_stride == sizeof(double)
                      and patch.row_stride > 0 and patch.columns >= columns
@@ -134,7 +135,7 @@ cdef inline bint feed_from(Table table, const Strip* strip, int input, Shift shi
         feed.ahead = feed.step * rows if columns else READ_AHEAD // sizeof(double)
         return True
     read_strip(table, strip, shift, row, rows, first, columns, width, strip.panels[input],
-               strip.panels[3 + input] if strip.exact and input < 2 else NULL)
+               strip.panels[3 + input] if strip.lines and input < 2 else NULL)
     feed.values, feed.step, feed.ahead = strip.panels[input], width if columns else LANES, 0
     feed.centre = no_centre()
     return False
@@ -161,9 +162,9 @@ cdef void sum_across(Table x, Table y, Table weights, Strip* strip) noexcept nog
         feed_all(x, y, weights, strip, strip.row + done, rows, 0, strip.columns, width, feeds,
                  in_place)
         for j from 0 <= j < width by LANES:
-            if strip.exact:
+            if strip.lines:
                 take_residuals(strip, j, rows, width, load_centre(strip.x, j, LANES),
-                               load_centre(strip.y, j, LANES), strip.summaries[j // LANES].slope)
+                               load_centre(strip.y, j, LANES), strip.lines[j // LANES].slope)
             if in_place[0]:
                 feeds[0].centre = load_centre(strip.x, j, LANES)
             if in_place[1]:
@@ -183,10 +184,10 @@ cdef void sum_along(Table x, Table y, Table weights, Strip* strip, int series) n
         rows = min(<Py_ssize_t>SERIES_PANEL, strip.rows - done)
         padded = round_up(rows, LANES)
         feed_all(x, y, weights, strip, strip.row + done, rows, series, 0, 1, feeds, in_place)
-        if strip.exact:
+        if strip.lines:
             take_residuals(strip, 0, padded // LANES, LANES, column_centre(strip.x, series),
                            column_centre(strip.y, series),
-                           splat(lane(strip.summaries.slope, series)))
+                           splat(lane(strip.lines.slope, series)))
         if in_place[0]:
             feeds[0].centre = column_centre(strip.x, series)
         if in_place[1]:
@@ -204,11 +205,11 @@ cdef void sum_along(Table x, Table y, Table weights, Strip* strip, int series) n
             lane((<vec*>&pooled)[i], 0) if i < 3 else total((<vec*>&lanes)[i]))
 
 
-cdef void sum_strip(Table x, Table y, Table weights, Strip* strip, bint along) noexcept nogil:
+cdef void sum_strip(Table x, Table y, Table weights, Strip* strip) noexcept nogil:
     cdef Py_ssize_t j, vectors = round_up(strip.columns, LANES) // LANES
     for j in range(vectors):
         strip.sums[j] = no_sums()
-    if along:
+    if strip.along:
         for j in range(strip.columns):
             sum_along(x, y, weights, strip, j)
     else:
@@ -269,52 +270,53 @@ cdef bint settle(Strip* strip) noexcept nogil:
     return settled
 
 
-cdef void refit_residuals(Table x, Table y, Table weights, Strip* strip,
-                          bint along) noexcept nogil:
-    """Where a fit is so good that its residual sum cancelled, fit the residuals themselves."""
-    cdef Summary* summary
-    cdef Summary refit
-    cdef mask cancelled
-    cdef Py_ssize_t j
-    for j from 0 <= j < strip.columns by LANES:
-        strip.exact |= any_of_first(residual_cancelled(&strip.summaries[j // LANES], 1e-6),
-                                    strip.columns - j)
-    if not strip.exact:
-        return
-    for j from 0 <= j < strip.columns by LANES:
-        store_centre(strip.x, j, strip.summaries[j // LANES].x, LANES)
-        store_centre(strip.y, j, strip.summaries[j // LANES].y, LANES)
-    strip.x_read.origin = strip.x_read.offset = strip.none.origin
-    strip.y_read.origin = strip.y_read.offset = strip.none.origin
-    sum_strip(x, y, weights, strip, along)
-    strip.exact = False
-    for j in range(round_up(strip.columns, LANES) // LANES):
-        summary = &strip.summaries[j]
-        summarise(&strip.sums[j], summary.x, summary.y, True, &refit)
-        cancelled = residual_cancelled(summary, 1e-6)
-        summary.residual = choose(cancelled, refit.residual, summary.residual)
-        summary.slope += keep(cancelled, refit.slope)
-
-
-cdef void summarise_strip(Table x, Table y, Table weights, Strip* strip, bint along,
-                          bint residuals) noexcept nogil:
+cdef void summarise_strip(Table x, Table y, Table weights, Strip* strip) noexcept nogil:
     cdef int _
     guess_centres(x, y, weights, strip)
     for _ in range(MAX_PASSES):
-        sum_strip(x, y, weights, strip, along)
+        sum_strip(x, y, weights, strip)
         if settle(strip):
             break
-    if residuals:
-        refit_residuals(x, y, weights, strip, along)
+
+
+cdef bint needs_refit(const Summary* lines, Py_ssize_t columns) noexcept nogil:
+    """Whether any fit is so good that its residual sum cancelled."""
+    cdef Py_ssize_t j
+    for j from 0 <= j < columns by LANES:
+        if any_of_first(residual_cancelled(&lines[j // LANES], 1e-6), columns - j):
+            return True
+    return False
+
+
+cdef void summarise_residuals(Table x, Table y, Table weights, Strip* strip, const Summary* lines,
+                              Summary* out) noexcept nogil:
+    """Summarise x with the residuals from those lines, which are measured without rounding."""
+    cdef Py_ssize_t j, vectors = round_up(strip.columns, LANES) // LANES
+    for j in range(vectors):
+        store_centre(strip.x, j * LANES, lines[j].x, LANES)
+        store_centre(strip.y, j * LANES, lines[j].y, LANES)
+    strip.x_read = Shift(strip.x.scale, strip.none.origin, strip.none.origin)
+    strip.y_read = Shift(strip.y.scale, strip.none.origin, strip.none.origin)
+    strip.lines = lines
+    sum_strip(x, y, weights, strip)
+    strip.lines = NULL
+    for j in range(vectors):
+        summarise(&strip.sums[j], no_centre(), no_centre(), True, &out[j])
+
+
+cdef inline void refit(Summary* line, const Summary* residuals) noexcept nogil:
+    cdef mask cancelled = residual_cancelled(line, 1e-6)
+    line.residual = choose(cancelled, residuals.residual, line.residual)
+    line.slope += keep(cancelled, residuals.slope)
 
 
 cdef Strip new_strip(Arena arena, Py_ssize_t columns, bint paired, bint weighted,
                      bint omit) except *:
     cdef Py_ssize_t i, width = round_up(columns, LANES)
-    cdef Py_ssize_t per_series = 8 + (sizeof(Sums) + sizeof(Summary)) // sizeof(vec)
+    cdef Py_ssize_t per_series = 8 + (sizeof(Sums) + 2 * sizeof(Summary)) // sizeof(vec)
     cdef double* memory = arena.take(per_series * width + 5 * (SERIES_PANEL + 8))
     cdef Strip strip
-    strip.paired, strip.weighted, strip.omit, strip.exact = paired, weighted, omit, False
+    strip.paired, strip.weighted, strip.omit, strip.lines = paired, weighted, omit, NULL
     strip.x = Shift(memory, memory + width, memory + 2 * width)
     strip.y = shift_from(strip.x, 3 * width)
     strip.none = Shift(memory + 6 * width, memory + 7 * width, memory + 7 * width)
@@ -325,30 +327,3 @@ cdef Strip new_strip(Arena arena, Py_ssize_t columns, bint paired, bint weighted
     for i in range(5):
         strip.panels[i] = memory + per_series * width + i * (SERIES_PANEL + 8)
     return strip
-
-
-def summarise_series(Table x not None, Table y, Table weights, bint omit, Answer answer not None,
-                     Py_ssize_t first, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column,
-                     Py_ssize_t columns):
-    """Answer for some columns of x, or of x and y, over some rows, from position `first`."""
-    assert 0 < rows <= x.rows - row and column + columns <= x.columns
-    assert y is None or (y.rows == x.rows and y.columns == x.columns)
-    assert weights is None or (weights.rows == x.rows and weights.columns == x.columns)
-    cdef bint by_rows = x.by_rows or (y is not None and y.by_rows)
-    cdef bint along = columns == 1 or (rows > RUN and not by_rows)
-    # A short contiguous series is read in one piece, beside as many others as fit.
-    cdef Py_ssize_t j, step = (STRIP if by_rows else LANES if rows > RUN else
-                               min(SERIES_PANEL // rows // LANES * LANES, <Py_ssize_t>STRIP))
-    cdef Arena arena = Arena()
-    cdef Strip strip = new_strip(arena, min(step, columns), y is not None, weights is not None,
-                                 omit)
-    cdef bint residuals = strip.paired and answer.statistic >= LINE
-    strip.row, strip.rows, strip.column = row, rows, column
-    with nogil:
-        while strip.column < column + columns:
-            strip.columns = min(step, column + columns - strip.column)
-            summarise_strip(x, y, weights, &strip, along, residuals)
-            for j from 0 <= j < strip.columns by LANES:
-                emit(answer, first + strip.column - column + j, lanes_left(strip.columns - j),
-                     &strip.summaries[j // LANES])
-            strip.column += step

@@ -1,0 +1,1 @@
+# Columns that come through Arrow's C interface.

@@ -1,0 +1,119 @@
+# A statistic of every series in a table. A task takes whole series or, if they are long or few,
+# some rows of many, whose summaries are then merged.
+
+cdef enum:
+    LONG_SERIES = 8192  # rows
+    SERIES_AT_ONCE = 1024
+
+
+@cython.final
+cdef class SeriesJob(Job):
+    cdef Table x, y, weights
+    cdef Answer answer
+    cdef Strip* strips  # one per thread
+    cdef Py_ssize_t strip_width, first_column  # which is the first to be answered
+    cdef Py_ssize_t column, columns, vectors  # the series in hand
+    cdef bint residuals
+    # Where tasks take some of the rows: the summaries of each slot, what they are merged into,
+    # and the lines, if this is the pass that measures their residuals.
+    cdef Summary* parts
+    cdef Summary* merged
+    cdef const Summary* lines
+
+    cdef void work(self, Task task) noexcept nogil:
+        cdef Strip strip = self.strips[task.thread]
+        cdef Py_ssize_t j = task.start, stop = task.stop
+        strip.row, strip.rows = 0, self.x.rows
+        if self.parts:
+            strip.row, strip.rows, j, stop = task.start, task.stop - task.start, 0, self.columns
+        while j < stop:
+            strip.column, strip.columns = self.column + j, min(self.strip_width, stop - j)
+            if self.parts:
+                strip.summaries = self.parts + task.slot * self.vectors + j // LANES
+            if not self.lines:
+                summarise_strip(self.x, self.y, self.weights, &strip)
+            elif needs_refit(self.lines + j // LANES, strip.columns):
+                summarise_residuals(self.x, self.y, self.weights, &strip, self.lines + j // LANES,
+                                    strip.summaries)
+            if not self.parts:
+                self.finish_strip(&strip)
+            j += strip.columns
+
+    cdef void finish_strip(self, Strip* strip) noexcept nogil:
+        cdef Py_ssize_t j, vectors = round_up(strip.columns, LANES) // LANES
+        cdef Summary* lines = strip.summaries
+        if self.residuals and needs_refit(lines, strip.columns):
+            summarise_residuals(self.x, self.y, self.weights, strip, lines, lines + vectors)
+            for j in range(vectors):
+                refit(&lines[j], &lines[vectors + j])
+        self.emit_all(lines, strip.column, strip.columns)
+
+    cdef void emit_all(self, const Summary* summaries, Py_ssize_t column,
+                       Py_ssize_t columns) noexcept nogil:
+        cdef Py_ssize_t j
+        for j from 0 <= j < columns by LANES:
+            emit(self.answer, column - self.first_column + j, lanes_left(columns - j),
+                 &summaries[j // LANES])
+
+    cdef int gather(self, int slot, bint is_first) except -1:
+        cdef Py_ssize_t j
+        for j in range(self.vectors if self.parts else 0):
+            if is_first:
+                self.merged[j] = self.parts[j]
+            else:
+                merge_any(&self.merged[j], &self.parts[slot * self.vectors + j], &self.merged[j])
+
+    cdef int run_in_parts(self, Summary* lines) except -1:
+        cdef Py_ssize_t j
+        self.merged, self.lines = lines, NULL
+        self.run()
+        if self.residuals and needs_refit(lines, self.columns):
+            self.merged, self.lines = lines + self.vectors, lines
+            self.run()
+            for j in range(self.vectors):
+                refit(&lines[j], &self.merged[j])
+        self.emit_all(lines, self.column, self.columns)
+
+
+def summarise_series(Table x not None, Table y, Table weights, bint omit, str statistic,
+                     double ddof, Py_ssize_t first, Py_ssize_t columns):
+    """The statistic of some columns of x, or of x and y, with one row per field."""
+    assert x.rows and first + columns <= x.columns
+    assert y is None or (y.rows == x.rows and y.columns == x.columns)
+    assert weights is None or (weights.rows == x.rows and weights.columns == x.columns)
+    cdef SeriesJob job = SeriesJob.__new__(SeriesJob)
+    job.x, job.y, job.weights, job.answer = x, y, weights, Answer(statistic, columns, ddof)
+    job.residuals = y is not None and job.answer.statistic >= LINE
+    job.first_column = job.column = first
+    cdef bint by_rows = x.by_rows or (y is not None and y.by_rows)
+    cdef Py_ssize_t k, rows = x.rows, at_once = min(columns, <Py_ssize_t>SERIES_AT_ONCE)
+    cdef double cost = 1 + 1.5 * (y is not None) + 2 * (weights is not None)
+    cdef double row_cost = cost * (round_up(at_once, LANES) if by_rows else at_once)
+    if rows <= LONG_SERIES and columns >= (128 if by_rows else 4 * LANES):
+        cost *= rows + 32
+        job.cut(columns, cost, round_up(task_length(columns, cost, 64 if by_rows else LANES), LANES))
+    else:
+        rows = min(task_length(rows, row_cost, RUN if by_rows else SERIES_PANEL), rows)
+        job.cut(x.rows, row_cost, rows, 16 if at_once < 64 else 4)
+        if rows == x.rows:
+            job.cut(columns, 0, columns)
+    # A short contiguous series is read in one piece, beside as many others as fit.
+    job.strip_width = (STRIP if by_rows else LANES if rows > RUN else
+                       min(SERIES_PANEL // rows // LANES * LANES, <Py_ssize_t>STRIP))
+    cdef Arena arena = Arena()
+    job.strips = <Strip*>arena.array(job.threads, sizeof(Strip))
+    for k in range(job.threads):
+        job.strips[k] = new_strip(arena, min(job.strip_width, columns), y is not None,
+                                  weights is not None, omit)
+        job.strips[k].along = columns == 1 or (rows > RUN and not by_rows)
+    if rows == x.rows:
+        job.run()
+        return job.answer.values
+    job.vectors = round_up(at_once, LANES) // LANES
+    cdef Summary* lines = <Summary*>arena.array((2 + job.slots) * job.vectors, sizeof(Summary))
+    job.parts = lines + 2 * job.vectors
+    while job.column < first + columns:
+        job.columns = min(at_once, first + columns - job.column)
+        job.run_in_parts(lines)
+        job.column += at_once
+    return job.answer.values
