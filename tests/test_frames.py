@@ -2,6 +2,9 @@
 
 import datetime
 import decimal
+import gc
+import tracemalloc
+import weakref
 
 import numpy as np
 import pytest
@@ -385,3 +388,113 @@ def test_a_series_along_the_columns_must_be_in_their_order(call, rng):
 def test_a_mask_anywhere_in_a_list_counts():
     rows = [np.array([1.0, 2]), np.ma.array([3.0, 1000], mask=[0, 1])]
     assert covary.mean(rows, nan_policy="omit").tolist() == [2, 2]
+
+
+NUMBER_TYPES = ["f8", "f4", "f2", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"]
+LENDERS = {"Arrow": lambda column: column, "polars": lambda c: pl.from_arrow(c, rechunk=False)}
+
+
+@pytest.mark.parametrize("lender", LENDERS)
+@pytest.mark.parametrize("dtype", NUMBER_TYPES)
+def test_nulls_at_every_bit_offset(lender, dtype, instruction_set, rng):
+    values, missing = rng.integers(100, size=2400).astype(dtype), rng.random(2400) < 0.3
+    whole, expected = (
+        pa.array(values, mask=missing),
+        np.where(missing, np.nan, values.astype(float)),
+    )
+    for start in range(17):
+        for size in (1, 7, 8, 9, 31, 2300):
+            rows = slice(start, start + size)
+            column = LENDERS[lender](whole[rows])
+            assert_array_equal(covary.rolling(1).mean(column), expected[rows])
+            assert_array_equal(as_data(column, "x").array(), expected[rows])
+            assert_allclose(
+                covary.var(column, nan_policy="omit"),
+                covary.var(expected[rows], nan_policy="omit"),
+                1e-13,
+            )
+
+
+@pytest.mark.parametrize("lender", LENDERS)
+@pytest.mark.parametrize("rows", [90, 9000])
+def test_columns_cut_in_different_places(lender, rows, instruction_set, rng):
+    array = rng.integers(100, size=(rows, 4)).astype(float)
+    array[rng.random(array.shape) < 0.1] = np.nan
+    array[:20] = rng.integers(100, size=(20, 4))  # so that some chunks have no nulls
+    columns = {}
+    for j, kind in enumerate((pa.float64(), pa.float32(), pa.int64(), pa.uint8())):
+        whole = pa.array(array[:, j], from_pandas=True).cast(kind)
+        columns[f"x{j}"] = pa.chunked_array([whole[: 9 + j], whole[9 + j : 50], whole[50:]])
+    frame = LENDERS[lender](pa.table(columns))[3:]
+    assert_same_answers(frame, array[3:], nan_policy="omit")
+    pairwise = {"nan_policy": "pairwise"}
+    assert_allclose(covary.corr(frame, **pairwise), covary.corr(array[3:], **pairwise), 1e-12)
+    assert_array_equal(as_data(frame, "x").array(), array[3:])
+    if lender == "polars":
+        assert frame.n_chunks("all") == [6] * 4
+
+
+def test_large_integers_beside_a_chunk_with_nulls_stay_exact():
+    column = pa.chunked_array([[2**60 + 1, 2**60 + 2, 2**60 + 6], [None, 0]])
+    X = np.c_[[1, 2, 6, 0, 0], [2, 4, 12, 0, 0]]
+    line = covary.fit_line(column, X, weights=[1, 1, 1, 0, 0])
+    assert_allclose(line.slope, [1, 2], 1e-14)
+    assert covary.groupby([0, 0, 0, 1, 1]).regress(column, X[:, 0]).coef[0] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("lender", LENDERS)
+def test_columns_with_nulls_are_not_copied(lender, rng):
+    values = rng.normal(size=10**6)
+    column = LENDERS[lender](pa.array(values, mask=values > 2))
+    tracemalloc.start()
+    covary.var(column, nan_policy="omit")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < values.nbytes / 10
+    assert type(as_data(column, "x").blocks[0]) is covary._kernels.Borrowed
+
+
+@pytest.mark.parametrize("keep", [lambda data: data.table(), lambda data: data.arrays()])
+@pytest.mark.parametrize("lender", LENDERS)
+def test_borrowed_memory_lives_as_long_as_it_is_used(lender, keep):
+    values = np.arange(1000.0)
+    alive = weakref.ref(values)
+    user = keep(as_data(LENDERS[lender](pa.table(dict.fromkeys("abc", values))), "x"))
+    del values
+    gc.collect()
+    assert alive() is not None
+    del user
+    gc.collect()
+    assert alive() is None
+
+
+def test_unaligned_arrow_memory():
+    memory = pa.py_buffer(b"." + np.array([1.0, 2, 6]).tobytes())[1:]
+    assert covary.var(pa.Array.from_buffers(pa.float64(), 3, [None, memory])) == 7
+
+
+@pytest.mark.parametrize("shape", [(20, 150), (1100, 150), (20, 5)])
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i8"])
+def test_polars_frames_of_any_shape(shape, dtype, rng):
+    array = rng.integers(100, size=shape).astype(dtype)
+    frame = pl.DataFrame(array, orient="row")
+    for axis in (0, 1):
+        assert_allclose(covary.var(frame, axis=axis), covary.var(array, axis=axis), 1e-13)
+    frame[4, 2] = None
+    assert np.flatnonzero(np.isnan(covary.var(frame))).tolist() == [2]
+    assert np.flatnonzero(np.isnan(covary.var(frame, axis=1))).tolist() == [4]
+
+
+@pytest.mark.parametrize("others", [0, 3])
+@pytest.mark.parametrize(
+    "odd",
+    [
+        pl.Series([object()] * 3),
+        pl.Series(["a", "b", "a"], dtype=pl.Enum(["a", "b"])),
+        pl.Series([datetime.time(1)] * 3),
+    ],
+)
+def test_polars_columns_that_are_stored_as_numbers_are_refused(odd, others):
+    frame = pl.DataFrame({"odd": odd, **{f"x{j}": [1, 2, 6] for j in range(others)}})
+    with pytest.raises(TypeError, match="column 'odd' of x"):
+        covary.var(frame)

@@ -1,11 +1,13 @@
 """One array of any kind, in a type that the kernels read, or the reason why it has none."""
 
 import sys
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-# An array, or a list of arrays that follow one another down the rows.
+# A chunk, or a list of chunks that follow one another down the rows. A chunk is an array, or a
+# `Borrowed` column, which only a `Table` reads as it is.
 Block = Any
 
 READABLE = frozenset(np.dtype(code) for code in "dfe?bhilqBHILQ")
@@ -16,15 +18,25 @@ _DATES = (
 )
 
 
-def chunks_of(block: Block) -> list[Any]:
+def held_chunks(block: Block) -> list[Any]:
     return block if type(block) is list else [block]
+
+
+def chunks_of(block: Block) -> list[Any]:
+    """As arrays. That copies a borrowed chunk if it has nulls."""
+    return [chunk if type(chunk) is np.ndarray else chunk.array() for chunk in held_chunks(block)]
 
 
 def is_lazy(values: Any) -> bool:
     """Whether this is a Dask collection, or wraps one as xarray can."""
-    return hasattr(type(values), "__dask_graph__") and (
+    return _may_be_lazy(values.__class__) and (
         "dask" in sys.modules and sys.modules["dask"].is_dask_collection(values)
     )
+
+
+@cache
+def _may_be_lazy(held: type) -> bool:
+    return hasattr(held, "__dask_graph__")  # which is slow to fail
 
 
 def refusal(what: str, kind: str, dtype: Any) -> TypeError:
@@ -74,6 +86,18 @@ def joinable(array: Any) -> Any:
     """A readable array in a type that NumPy can combine with floats and round nothing."""
     wide = array.dtype.kind in "iu" and _may_have_rounded(array.astype(np.float64))
     return _split(array) if wide else array
+
+
+def alike(arrays: list[Any]) -> list[Any]:
+    """Arrays that NumPy can join and round nothing."""
+    return arrays if len({array.dtype for array in arrays}) == 1 else list(map(joinable, arrays))
+
+
+def joined(block: Block) -> Any:
+    if type(block) is np.ndarray:
+        return block
+    chunks = chunks_of(block)
+    return chunks[0] if len(chunks) == 1 else np.concatenate(alike(chunks))
 
 
 def readable(values: Any, what: str) -> Any:

@@ -1,4 +1,4 @@
-"""The columns of pandas, polars and PyArrow objects, read in place wherever they have no nulls.
+"""The columns of pandas, polars and PyArrow objects, read in place wherever possible.
 
 No library is imported here: whoever holds one of its objects has already loaded it. Each is read
 directly, because a layer such as narwhals would join a column's chunks, and round large integers
@@ -7,18 +7,24 @@ that have nulls.
 
 import math
 import sys
-from collections.abc import Callable, Iterable
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from ._convert import Block, chunks_of, is_readable, joinable, readable, refusal, with_gaps
+from . import _kernels
+from ._convert import Block, held_chunks, is_readable, readable, refusal, with_gaps
 
 # Blocks, shape, column names and row labels.
 Frame = tuple[list[Block], tuple[int, ...], Any, Any]
 
-_FEW_ROWS = 2048  # up to which copying a polars column costs less than asking where it is
+# polars takes longer to say where a column is than to copy this many rows of it. The copy starts
+# its threads, which pays only for many columns.
+_FEW_ROWS, _MANY_COLUMNS = 1024, 128
+# Up to here a polars frame is asked for all its columns at once, though it then joins their chunks
+# if those do not line up.
+_SHORT_FRAME = 8192
 
 
 def library_of(values: Any) -> str | None:
@@ -33,40 +39,55 @@ def _library_of_class(held: type) -> str | None:
     return None
 
 
-def read(values: Any, argument: str) -> Frame | None:
-    """The parts of a table or column, or None if it is from none of these libraries."""
-    library = library_of(values)
-    return _READERS[library](sys.modules[library], values, argument) if library else None
+@cache
+def reader_of(held: type) -> Callable[[Any, str], Frame | None] | None:
+    """For a class from one of these libraries, what gives the parts of a table or column."""
+    library = _library_of_class(held)
+    return partial(_READERS[library], sys.modules[library]) if library else None
 
 
-def _column(block: Block, name: Any, index: Any = None) -> Frame:
-    chunks = chunks_of(block)
-    shape = (sum(map(len, chunks)), *chunks[0].shape[1:])
-    if len(shape) > 1:
-        return [block], shape, None if name is None else _spread(name, block), index
-    return [block], shape, None if name is None else [name], index
+def _borrow(values: Any) -> Block | None:
+    """A column of plain numbers, in place, nulls and all. Old libraries lend none."""
+    lend = getattr(values, "__arrow_c_stream__", None)
+    return lend and _kernels.borrow(lend(), False)[0]
+
+
+def _borrow_columns(table: Any, count: int) -> list[Block | None]:
+    lend = getattr(table, "__arrow_c_stream__", None)
+    return _kernels.borrow(lend(), True) if lend else [None] * count
+
+
+def _column(block: Block, rows: int, name: Any, index: Any = None) -> Frame:
+    if width := _width(block):
+        return [block], (rows, *width), None if name is None else _spread(name, block), index
+    return [block], (rows,), None if name is None else [name], index
+
+
+def _width(block: Block) -> tuple[int, ...]:
+    first = held_chunks(block)[0]
+    return first.shape[1:] if type(first) is np.ndarray else ()
 
 
 def _spread(name: Any, block: Block) -> list[Any]:
     """A column of lists counts as one column for each place in them."""
-    first = block[0] if type(block) is list else block
-    return [name] if first.ndim == 1 else [f"{name}[{j}]" for j in range(first.shape[1])]
+    return [f"{name}[{j}]" for j in range(width[0])] if (width := _width(block)) else [name]
 
 
-def _table(blocks: list[Block], names: Iterable[Any], rows: int) -> Frame:
-    spread = list(names)
-    if not all(type(block) is np.ndarray and block.ndim == 1 for block in blocks):
-        spread = [each for name, block in zip(spread, blocks) for each in _spread(name, block)]
-    return blocks, (rows, len(spread)), spread, None
+def _table(
+    blocks: list[Any], names: list[Any], rows: int, argument: str, read: Callable[[int, str], Block]
+) -> Frame:
+    """`blocks` has None for each column that is still to be read."""
+    if type(None) in map(type, blocks):
+        for j, block in enumerate(blocks):
+            if block is None:
+                blocks[j] = read(j, f"column {names[j]!r} of {argument}")
+        names = [each for name, block in zip(names, blocks) for each in _spread(name, block)]
+    return blocks, (rows, len(names)), names, None
 
 
 def _chunked(arrays: list[Any]) -> Block:
     arrays = [array for array in arrays if len(array)] or arrays[:1]
-    if len(arrays) == 1:
-        return arrays[0]
-    if len({array.dtype for array in arrays}) > 1:  # integers, of which only some have nulls
-        return [joinable(array) for array in arrays]
-    return arrays
+    return arrays[0] if len(arrays) == 1 else arrays
 
 
 def _list_width(shortest: int | None, longest: int | None, what: str) -> int:
@@ -75,36 +96,38 @@ def _list_width(shortest: int | None, longest: int | None, what: str) -> int:
     return shortest or 0
 
 
-def _named(argument: str, name: Any) -> str:
-    return f"column {name!r} of {argument}"
-
-
 def _read_pandas(pandas: Any, values: Any, argument: str) -> Frame | None:
-    if isinstance(values, pandas.Series):
-        held = values.values if isinstance(values.dtype, np.dtype) else values.array
-        return _column(_pandas_column(pandas, held, argument), values.name, values.index)
-    if isinstance(values, pandas.Index | pandas.api.extensions.ExtensionArray):
-        blocks, shape, *_ = _read_pandas(pandas, pandas.Series(values), argument)  # type: ignore[misc]
-        return blocks, shape, None, None
-    if not isinstance(values, pandas.DataFrame):
-        return None
     # pandas stores columns of one type as rows of shared arrays. No public call shows those
     # without copying, and making a Series of each column takes longer than reading it.
-    names, stores = values.columns, values._mgr.blocks
-    if len(stores) == 1 and stores[0].mgr_locs.indexer == slice(0, len(names), 1):
-        held = stores[0].values
+    if isinstance(values, pandas.Series):
+        held, name = values._values, values.name
         if is_readable(held):
-            return [held.T], values.shape, names, values.index
+            return [held], held.shape, None if name is None else [name], values.index
+        return _column(_pandas_column(pandas, held, argument), len(held), name, values.index)
+    if not isinstance(values, pandas.DataFrame):
+        if not isinstance(values, pandas.Index | pandas.api.extensions.ExtensionArray):
+            return None
+        blocks, shape, *_ = _read_pandas(pandas, pandas.Series(values), argument)  # type: ignore[misc]
+        return blocks, shape, None, None
+    names, stores = values.columns, values._mgr.blocks
+    whole = len(stores) == 1 and stores[0].mgr_locs.indexer == slice(0, len(names), 1)
+    if whole and is_readable(held := stores[0].values):
+        return [held.T], held.shape[::-1], names, values.index
     labels = names.tolist()
-    columns: list[Block] = [None] * len(labels)
+    columns: list[Any] = [None] * len(labels)
+    others = {}
     for store in stores:
         held = store.values
-        plain = is_readable(held)
+        into = columns if is_readable(held) else others
         for j, column in zip(store.mgr_locs, held if held.ndim == 2 else [held]):
-            columns[j] = (
-                column if plain else _pandas_column(pandas, column, _named(argument, labels[j]))
-            )
-    blocks, shape, spread, _ = _table(columns, labels, len(values))
+            into[j] = column
+    blocks, shape, spread, _ = _table(
+        columns,
+        labels,
+        len(values),
+        argument,
+        lambda j, what: _pandas_column(pandas, others[j], what),
+    )
     return blocks, shape, names if spread == labels else spread, values.index
 
 
@@ -139,23 +162,28 @@ def _scattered(present: Any, missing: Any) -> Any:
 
 def _read_polars(polars: Any, values: Any, argument: str) -> Frame | None:
     if isinstance(values, polars.Series):
-        return _column(_polars_column(polars, values, argument), values.name or None)
+        name = values.name or None
+        if (block := _borrow(values)) is not None and type(block) is not list:
+            return [block], (len(block),), name and [name], None
+        return _column(block or _polars_column(polars, values, argument), len(values), name)
     if isinstance(values, polars.LazyFrame):
         raise TypeError(f"{argument} is a LazyFrame; collect() it, or stream it through Moments")
     if not isinstance(values, polars.DataFrame):
         return None
-    names = values.columns
-    if values.height <= min(_FEW_ROWS, 2**21 // (len(names) + 1)):
-        kind, *others = set(map(type, values.dtypes)) or [None]
-        if not others and kind in _plain_polars_types(polars):
+    names, rows = values.columns, values.height
+    kinds = set(map(type, values.dtypes)) if rows <= _SHORT_FRAME and len(names) > 1 else None
+    if kinds and kinds <= _plain_polars_types(polars):
+        if len(kinds) == 1 and rows <= _FEW_ROWS and len(names) >= _MANY_COLUMNS:
             array = values.to_numpy()
-            if array.dtype.kind in "iub" or kind in (polars.Float64, polars.Float32):
+            if array.dtype.kind in "iub" or kinds <= {polars.Float64, polars.Float32}:
                 return [array], array.shape, names, None  # else nulls have changed its type
-    blocks = [
-        _polars_column(polars, column, _named(argument, name))
-        for name, column in zip(names, values.get_columns())
-    ]
-    return _table(blocks, names, values.height)
+        # The frame's own stream would join its chunks for good.
+        blocks = _borrow_columns(values.to_struct(), len(names))
+    else:
+        blocks = list(map(_borrow, values.get_columns()))
+    return _table(
+        blocks, names, rows, argument, lambda j, what: _polars_column(polars, values[:, j], what)
+    )
 
 
 @cache
@@ -168,9 +196,8 @@ def _plain_polars_types(polars: Any) -> frozenset[type]:
 def _polars_column(polars: Any, column: Any, what: str) -> Block:
     dtype = column.dtype
     if type(dtype) in _plain_polars_types(polars):
-        if column.n_chunks() > 1:
-            return _chunked([_polars_chunk(chunk) for chunk in column.get_chunks()])
-        return _polars_chunk(column)
+        chunks = column.get_chunks() if column.n_chunks() > 1 else [column]
+        return _chunked(list(map(_polars_chunk, chunks)))
     if isinstance(dtype, polars.List):
         lengths = column.list.len()
         width = _list_width(lengths.min(), lengths.max(), what)
@@ -205,22 +232,24 @@ def _polars_lists(polars: Any, chunk: Any, what: str) -> Any:
 
 def _read_arrow(arrow: Any, values: Any, argument: str) -> Frame | None:
     if isinstance(values, arrow.Array | arrow.ChunkedArray):
-        return _column(_arrow_column(arrow, values, argument), None)
+        return _column(_arrow_column(arrow, values, argument), len(values), None)
     if not isinstance(values, arrow.Table | arrow.RecordBatch):
         return None
     names = values.schema.names
-    blocks = [
-        _arrow_column(arrow, column, _named(argument, name))
-        for name, column in zip(names, values.columns)
-    ]
-    return _table(blocks, names, values.num_rows)
+    return _table(
+        _borrow_columns(values, len(names)),
+        names,
+        values.num_rows,
+        argument,
+        lambda j, what: _arrow_column(arrow, values.column(j), what),
+    )
 
 
 def _arrow_column(arrow: Any, column: Any, what: str) -> Block:
     if not isinstance(column, arrow.ChunkedArray):
-        return _arrow_chunk(arrow, column, what)
-    if column.num_chunks == 1:
-        return _arrow_chunk(arrow, column.chunk(0), what)
+        column = arrow.chunked_array([column])
+    if (block := _borrow(column)) is not None:
+        return block
     if isinstance(column.type, arrow.ListType | arrow.LargeListType):
         column = _fixed_size(arrow, column, what)  # one width for all the chunks
     chunks = column.chunks or [arrow.array([], column.type)]
@@ -228,10 +257,6 @@ def _arrow_column(arrow: Any, column: Any, what: str) -> Block:
 
 
 def _arrow_chunk(arrow: Any, chunk: Any, what: str) -> Any:
-    if isinstance(chunk, arrow.NumericArray) and not chunk.null_count:
-        array = chunk.to_numpy(zero_copy_only=False)
-        if is_readable(array):
-            return array
     kind, types = chunk.type, arrow.types
     if types.is_floating(kind):
         return readable(chunk.to_numpy(zero_copy_only=False), what)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from . import _frames, _kernels
-from ._convert import Block, chunks_of, is_lazy, is_readable, joinable, readable
+from ._convert import READABLE, Block, alike, chunks_of, held_chunks, is_lazy, joined, readable
 from ._types import Floats, Values
 
 
@@ -34,7 +34,8 @@ class Data:
 
     @property
     def columns(self) -> int:
-        return math.prod(self.shape[1:])
+        shape = self.shape
+        return shape[1] if len(shape) == 2 else math.prod(shape[1:])
 
     def table(self) -> "_kernels.Table":
         return _kernels.Table(self.blocks)
@@ -53,13 +54,13 @@ class Data:
     def output_type(self) -> type:
         """The type of an output as large as these data."""
         for block in self.blocks:
-            if (block[0] if type(block) is list else block).dtype.char not in "fe":
+            if held_chunks(block)[0].dtype.char not in "fe":
                 return np.float64
         return np.float32
 
     def joined(self) -> list[Any]:
         """Each block as one array."""
-        return [np.concatenate(block) if type(block) is list else block for block in self.blocks]
+        return list(map(joined, self.blocks))
 
     def column(self, number: int) -> Any:
         """One column as an array. A single series stands for every column."""
@@ -71,17 +72,17 @@ class Data:
 
     def array(self) -> Any:
         """One array of this shape: a view where there is just one, otherwise a copy."""
-        blocks = self.joined()
-        if len(blocks) == 1:
-            return blocks[0].reshape(self.shape)
-        if len({block.dtype for block in blocks}) > 1:
-            blocks = [joinable(block) for block in blocks]
-        return np.column_stack(blocks)
+        if len(self.blocks) == 1:
+            array = joined(self.blocks[0])
+            return array if array.shape == self.shape else array.reshape(self.shape)
+        if (stacked := _kernels.stack_borrowed(self.blocks)) is not None:
+            return stacked
+        return np.vstack([array.T for array in alike(self.joined())]).T
 
     def span(self, columns: range) -> "Data":
         """Neighbouring columns of a matrix, in place, and called what they were called here."""
         labels = self.labels()
-        if len(self.blocks) > 1:
+        if len(self.blocks) > 1 or self.shape[1] == 1:
             return self.take(columns)
         chunks = [chunk[:, columns.start : columns.stop] for chunk in self.arrays()]
         names = [labels[j] if labels else j for j in columns]
@@ -92,7 +93,10 @@ class Data:
         labels = self.labels()
         every: list[Block] = []
         for block in self.blocks:
-            chunks = [np.atleast_2d(chunk.T) for chunk in chunks_of(block)]
+            if getattr(held_chunks(block)[0], "ndim", 1) == 1:
+                every.append(block)
+                continue
+            chunks = [chunk.T for chunk in chunks_of(block)]
             every.extend(chunks[0] if len(chunks) == 1 else map(list, zip(*chunks)))
         blocks = [every[j] for j in columns]
         names = labels and [labels[j] for j in columns]
@@ -100,14 +104,15 @@ class Data:
 
 
 def as_data(values: Values, argument: str) -> Data:
-    if type(values) is Data:
-        return values
-    if is_readable(values):
+    held = type(values)
+    if held is np.ndarray and values.dtype in READABLE and values.flags.aligned:
         return Data(argument, [values], values.shape)
+    if held is Data:
+        return values
+    if (read := _frames.reader_of(held)) and (frame := read(values, argument)):
+        return Data(argument, *frame)
     if values is None:
         raise TypeError(f"{argument} must hold real numbers, not None")
-    if frame := _frames.read(values, argument):
-        return Data(argument, *frame)
     if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(values):
         raise TypeError(f"{argument} is sparse; covary needs dense data: use {argument}.toarray()")
     array = readable(values, argument)
@@ -117,9 +122,10 @@ def as_data(values: Values, argument: str) -> Data:
 def as_matrix(values: Values, argument: str, *, allow_empty: bool = False) -> Data:
     """Rows of columns. One dimension is one column."""
     data = as_data(values, argument)
-    if not 1 <= len(data.shape) <= 2:
+    shape = data.shape
+    if not 0 < len(shape) < 3:
         raise ValueError(f"{argument} must have 1 or 2 dimensions, not shape {data.shape}")
-    if 0 in data.shape[allow_empty:]:
+    if 0 in shape and 0 in shape[allow_empty:]:
         raise ValueError(f"{argument} is empty: its shape is {data.shape}")
     return data
 
@@ -169,13 +175,16 @@ def check_same_rows(first: Data, second: Data) -> None:
             f"{first.argument} has {first.shape[0]} rows but {second.argument} has "
             f"{second.shape[0]}"
         )
-    check_aligned(first, second)
+    if first.index is not second.index:
+        check_aligned(first, second)
 
 
 def as_weights(values: Values) -> tuple[Data, float]:
     """Checked weights, in units that keep their products in range, and that unit."""
     data = as_data(values, "weights")
-    array = data.array().real
+    array = data.array()
+    if array.dtype.kind == "c":
+        array = array.real
     unit = 1.0
     if array.size:
         least, most = _kernels.extremes(
@@ -206,6 +215,6 @@ def lazy_adapter(*arguments: Values) -> Any:
     """The module that takes over a call if any argument is a Dask collection, else None."""
     if "dask" in sys.modules:
         for argument in arguments:
-            if type(argument) is not np.ndarray and is_lazy(argument):
+            if argument is not None and type(argument) is not np.ndarray and is_lazy(argument):
                 return import_module("._dask", __package__)
     return None

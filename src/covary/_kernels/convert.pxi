@@ -86,9 +86,47 @@ cdef bint widen_as(const stored* values, const Patch* patch, double* out,
     return rounded
 
 
+cdef int64_t TO_SIGN_BIT[8]
+TO_SIGN_BIT[:] = [63, 62, 61, 60, 59, 58, 57, 56]
+
+
+cdef inline void blank_few(const uint8_t* valid, size_t bit, Py_ssize_t count, double* out,
+                           Py_ssize_t step) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        if not valid[(bit + i) // 8] >> (bit + i) % 8 & 1:
+            out[i * step] = NAN
+
+
+cdef void widen_nullable(const Patch* patch, double* out, Py_ssize_t width) noexcept nogil:
+    """The values are one column, which a patch may have as its one row."""
+    cdef const Nullable* source = <const Nullable*>patch.kind
+    cdef const uint8_t* valid = source.valid
+    cdef Patch plain = patch[0]
+    plain.kind = source.kind
+    widen(&plain, out, width)
+    cdef size_t bit = source.first_bit + (patch.data - source.data) // size_of(source.kind)
+    if patch.rows > 1:
+        blank_few(valid, bit, patch.rows, out, width)
+        return
+    cdef Py_ssize_t i, k, head = min(patch.columns, <Py_ssize_t>(-bit % 8))
+    cdef Py_ssize_t tail = patch.columns - (patch.columns - head) % 8
+    cdef mask nulls
+    blank_few(valid, bit, head, out, 1)
+    for i from head <= i < tail by 8:
+        nulls = to_bits(zero()) + ~<int64_t>valid[(bit + i) // 8]
+        for k from 0 <= k < 8 by LANES:
+            store(out + i + k, choose((nulls << (<const mask*>(TO_SIGN_BIT + k))[0]) >> 63,
+                                      splat(NAN), load(out + i + k)))
+    blank_few(valid, bit + tail, patch.columns - tail, out + tail, 1)
+
+
 cdef bint widen(const Patch* patch, double* out, Py_ssize_t width) noexcept nogil:
     """Copy a patch into rows `width` apart. Return whether a value may have been rounded."""
     cdef Kind kind = patch.kind
+    if kind > SPLIT:
+        widen_nullable(patch, out, width)
+        return False
     if kind == FLOAT64 or kind == SPLIT:
         return widen_as(<const double*>patch.data, patch, out, width) or kind == SPLIT
     if kind == FLOAT32:

@@ -1,8 +1,20 @@
 # Where the caller's values lie: arrays side by side, each perhaps in several chunks of rows.
 
-cdef enum Kind:
+cdef enum:
     FLOAT64, FLOAT32, FLOAT16, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64
     SPLIT  # a float64 and its rounding error: large integers that have gaps
+
+
+# One of those or, for values with nulls, the address of their `Nullable`. So whatever is cut from
+# a patch can still find its nulls, and only `widen` needs to know of them.
+ctypedef size_t Kind
+
+
+cdef struct Nullable:
+    char* data
+    Kind kind
+    const uint8_t* valid  # a bit per value, from bit `first_bit` on
+    Py_ssize_t first_bit
 
 
 cdef struct Chunk:
@@ -25,6 +37,14 @@ cdef struct Patch:
     Kind kind
 
 
+cdef inline Kind stored_kind(Kind kind) noexcept nogil:
+    return (<const Nullable*>kind).kind if kind > SPLIT else kind
+
+
+cdef inline Py_ssize_t size_of(Kind kind) noexcept nogil:
+    return 8 >> kind if kind < INT8 else 1 << (kind - INT8) % 4
+
+
 cdef Kind kind_of(const Py_buffer* view) except *:
     cdef const char* code = view.format + (view.format[0] in b"@=<")
     cdef int size_rank = (view.itemsize > 1) + (view.itemsize > 2) + (view.itemsize > 4)
@@ -39,12 +59,16 @@ cdef Kind kind_of(const Py_buffer* view) except *:
     raise TypeError(f"the kernels cannot read values of format {view.format.decode()}")
 
 
+cdef inline Py_ssize_t chunks_in(block) noexcept:
+    return len(<list>block) if type(block) is list else 1
+
+
 @cython.final
 cdef class Table:
     """Columns of equal length, read where they lie.
 
     Each of `blocks` is an array, or a list of arrays that follow one another down the rows.
-    A 1-D block stands for `repeat` equal columns.
+    A `Borrowed` will do for an array. A 1-D block stands for `repeat` equal columns.
     """
     cdef Block* blocks
     cdef Chunk* chunks
@@ -55,26 +79,32 @@ cdef class Table:
     def __cinit__(self, list blocks, bint writable=False, Py_ssize_t repeat=1):
         cdef Py_ssize_t chunks = 0, columns_by_rows = 0
         for arrays in blocks:
-            chunks += len(<list>arrays) if type(arrays) is list else 1
+            chunks += chunks_in(arrays)
         self.blocks = <Block*>malloc(len(blocks) * sizeof(Block) + chunks * sizeof(Chunk))
         if self.blocks == NULL:
             raise MemoryError
         self.chunks = <Chunk*>(self.blocks + len(blocks))
         for arrays in blocks:
-            columns_by_rows += self.add(arrays if type(arrays) is list else [arrays], writable,
-                                        repeat)
+            columns_by_rows += self.add(arrays, writable, repeat)
         self.by_rows = 2 * columns_by_rows > self.columns
 
-    cdef Py_ssize_t add(self, list arrays, bint writable, Py_ssize_t repeat) except -1:
+    cdef Py_ssize_t add(self, arrays, bint writable, Py_ssize_t repeat) except -1:
         """Append a block, and return how many of its columns are read by rows."""
         cdef Block* block = &self.blocks[self.block_count]
         cdef Chunk* chunk = &self.chunks[self.chunk_count]
-        cdef Py_ssize_t rows = 0, columns, axis
-        block[0] = Block(chunk, len(arrays), self.columns, 0, False, True)
-        for array in arrays:
-            PyObject_GetBuffer(array, &chunk.view, PyBUF_RECORDS if writable else PyBUF_RECORDS_RO)
+        cdef Py_ssize_t rows = 0, columns, axis, i
+        cdef int flags = PyBUF_RECORDS if writable else PyBUF_RECORDS_RO
+        block[0] = Block(chunk, chunks_in(arrays), self.columns, 0, False, True)
+        for i in range(block.chunk_count):
+            array = (<list>arrays)[i] if type(arrays) is list else arrays
+            if type(array) is Borrowed:
+                (<Borrowed>array).lend(&chunk.view, flags)
+            else:
+                PyObject_GetBuffer(array, &chunk.view, flags)
             self.chunk_count += 1
-            chunk.row, chunk.kind, columns = rows, kind_of(&chunk.view), 1
+            chunk.row, columns = rows, 1
+            chunk.kind = (<Borrowed>array).kind() if type(array) is Borrowed else kind_of(
+                &chunk.view)
             if chunk.view.ndim == 1:
                 columns = repeat
             for axis in range(1, chunk.view.ndim):
@@ -104,10 +134,10 @@ cdef class Table:
         cdef Block block
         cdef Py_ssize_t j
         for block in self.blocks[:self.block_count]:
+            kind = stored_kind(block.chunks.kind)
             for j in range(block.column, block.column + block.columns):
-                out[j] = (2.0 ** -52 if block.chunks.kind == FLOAT64 else
-                          2.0 ** -23 if block.chunks.kind == FLOAT32 else
-                          2.0 ** -10 if block.chunks.kind == FLOAT16 else 0)
+                out[j] = (2.0 ** -52 if kind == FLOAT64 else 2.0 ** -23 if kind == FLOAT32 else
+                          2.0 ** -10 if kind == FLOAT16 else 0)
         return result
 
     def __dealloc__(self):
