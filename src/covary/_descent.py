@@ -98,20 +98,22 @@ def _run(
     surface: Surface, scale: Floats, state: Floats, momentum: float, max_iter: int, record: bool
 ) -> tuple[Floats, int, bool]:
     """Rows of point and mse (all, or the last alone), the steps taken, and whether they settled."""
-    gradient = surface.gradient(scale)
+    slope = surface.slope(scale)
     batch = max(2**22 // (surface.values_per_step + 256), 1)  # Ctrl-C acts between batches
     path, n_iter = [], 0
     while True:
         steps = min(batch, max_iter - n_iter)
         history = np.empty((steps + 1, surface.p + 2)) if record else None
         taken, settled, error = _kernels.descend(
-            gradient, surface.weight, state, momentum, steps, history
+            slope, surface.weight, state, momentum, steps, history
         )
         if history is not None:
             path.append(history[:taken])
         n_iter += taken
         if settled or n_iter == max_iter or math.isnan(error):
-            return np.vstack([*path, [*state[0].tolist(), error]]), n_iter, settled
+            last = np.empty((1, surface.p + 2))
+            last[0, :-1], last[0, -1] = state[0], error
+            return np.concatenate([*path, last]) if path else last, n_iter, settled
 
 
 def _at_fixed_rate(
@@ -120,7 +122,7 @@ def _at_fixed_rate(
     mean, p = surface.factor.origin, surface.p
     # The trace bounds the largest eigenvalue, and most rates pass without finding that.
     spread = length(surface.sizes[:p]) / math.sqrt(surface.factor.weight)
-    bound = math.hypot(1, spread, *mean[:p].tolist())
+    bound = math.hypot(1, spread, length(mean[:p]))
     if rate * bound * bound >= 1 and rate * (steepest := surface.steepest_curvature()) >= 1:
         raise ValueError(
             f"learning_rate={rate:g} diverges on these data: the largest stable rate is just "
@@ -260,7 +262,10 @@ def gradient_descent(
         rows = read_one_target(X, y, weights, nan_policy)
         if coef_init is not None:
             check_along_columns(rows.X, as_data(coef_init, "coef_init"))
-        surface, names = surface_of(rows), rows.X.labels()
+        surface, names = (
+            surface_of(rows, learning_rate, check_count("max_iter", max_iter)),
+            rows.X.labels(),
+        )
     return descend(
         surface,
         names,

@@ -8,9 +8,10 @@ import numpy as np
 from . import _kernels, _lapack
 from ._comoments import COMOMENT_ERROR, Comoments, comoments, derived_comoments
 from ._input import Data
-from ._lapack import matmul, norms
+from ._lapack import length, matmul, norms, solve_triangle
 from ._rows import Rows
 from ._series import RESIDUAL, SLOPE, X_MEAN, XX, Y_MEAN, summarise
+from ._tables import no_shift
 from ._types import Floats
 
 SMALL = 10_000  # values, up to which the most accurate method costs no more than its call
@@ -19,8 +20,11 @@ SMALL = 10_000  # values, up to which the most accurate method costs no more tha
 # a stream. One whose regression will be refined need only give standard errors.
 FINAL_TOLERANCE = 1e-9
 REFINED_TOLERANCE = 1e-7
+_SMALL_TOLERANCE = 1e-11
 
-_CHEAP_COPY = 50_000  # values, up to which QR costs less than setting up a further pass
+_CHEAP_COPY = 20_000  # values, up to which QR costs less than setting up a further pass
+REFIT_BELOW = 1e-6
+_RESOLVED = 3e-7  # a part of a column that its co-moments can tell from nothing
 _NEGLIGIBLE = 1e-11  # a part of a column whose own rounding cannot matter
 
 
@@ -42,8 +46,7 @@ class Factor(NamedTuple):
     def shift(self, columns: int | None = None, centred: bool = True) -> Floats:
         """The means of the leading columns, or else zeros, as the kernels take them."""
         origin = self.origin[:columns]
-        shift = np.zeros((3, len(origin)))
-        shift[0] = 1
+        shift = no_shift(len(origin))
         if centred:
             shift[1], shift[2] = origin, self.offset[:columns]
         return shift
@@ -69,15 +72,31 @@ class Factor(NamedTuple):
 
 
 def compact(rows: Floats) -> Floats:
-    """Rows with the same products: a triangle, if they are at least as many as the columns."""
-    return _lapack.triangle(np.array(rows, order="F")) if len(rows) >= rows.shape[1] else rows
+    """Rows with the same products: a triangle, if they are at least as many as the columns.
+    It may overwrite them."""
+    return _lapack.triangle(rows) if len(rows) >= rows.shape[1] else rows
+
+
+def row_products(rows: Floats) -> Floats:
+    """rows @ rows.T, by the threaded pass."""
+    table = _kernels.Table([rows.T])
+    return _kernels.uncentred(_kernels.Products(table, None, False, no_shift(len(rows))))
+
+
+def reordered(upper: Floats, order: Any) -> Floats:
+    """The triangle of the same columns in another order. Those that stay in front cost nothing."""
+    moved = upper.T[order].T
+    first = int(np.argmax(order != np.arange(len(order))))
+    if order[first] != first and first < len(upper):
+        moved[first:, first:] = _lapack.triangle(moved[first:, first:])
+    return moved
 
 
 def stack(root: Floats, rows: Floats, triangular_rows: int = 0) -> Floats:
     """The root after adding `rows`, the last `triangular_rows` of which are upper triangular."""
     if len(root) == root.shape[1]:
         return _lapack.extend_triangle(root, rows, triangular_rows)
-    return compact(np.vstack([root, rows]))
+    return compact(np.concatenate([root.T, rows.T], 1).T)
 
 
 def merge(a: Factor, b: Factor) -> Factor:
@@ -86,10 +105,13 @@ def merge(a: Factor, b: Factor) -> Factor:
         a, b = b, a
     weight, divisor, origin, offset, between = _kernels.merge_centres(*a[1:5], *b[1:5])
     triangular = len(b.root) if len(b.root) == len(origin) else 0
-    spoiled = np.isnan(origin)
-    between[spoiled] = 0
-    root = stack(a.root, np.vstack([between, b.root]), triangular)
-    root[:, spoiled] = 0
+    rows = np.empty((1 + len(b.root), len(origin)), order="F")
+    rows[0], rows[1:] = between, b.root
+    if _kernels.all_finite(origin):
+        root = stack(a.root, rows, triangular)
+    else:
+        clean = np.isfinite(origin)
+        root = stack(a.root * clean, np.where(clean, rows, 0), triangular)
     rounding = np.maximum(a.rounding, b.rounding)
     return Factor(a.n + b.n, weight, divisor, origin, offset, root, rounding)
 
@@ -97,13 +119,14 @@ def merge(a: Factor, b: Factor) -> Factor:
 def factor(rows: Rows, tolerance: float, known: Comoments | None = None) -> Factor:
     """The factor of the rows, with co-moments right to `tolerance` in every direction.
 
-    `known` spares the first pass. An infinity is an error; so is a NaN, unless the policy allows.
+    `known` spares the first pass, and is used up. An infinity is an error; so is a NaN, unless
+    the policy allows.
     """
     n, q = rows.table.rows, rows.table.columns
     root: Floats | None = None
     if known is None and q <= 2 and n > 2 and (pair := _of_pair(rows, tolerance)):
         totals, mean, root = pair
-    elif known is None and (n <= q or n * q <= SMALL):
+    elif known is None and n <= (2 * q if n * q <= SMALL else q):
         rows = rows.without_gaps()
         summaries = rows.column_summaries()
         totals, mean = summaries[:3, 0].tolist(), summaries[X_MEAN]
@@ -117,7 +140,7 @@ def factor(rows: Rows, tolerance: float, known: Comoments | None = None) -> Fact
     if totals[0] == 0:
         root = np.zeros((0, q))
     elif known is not None:
-        root = _from_comoments(rows, known, tolerance)
+        root = _from_comoments(rows, known, _SMALL_TOLERANCE if n * q <= SMALL else tolerance)
     elif root is None:
         root = _by_reflections(rows, mean)
     if rows.unit != 1:
@@ -133,8 +156,7 @@ def factor(rows: Rows, tolerance: float, known: Comoments | None = None) -> Fact
 
 def _by_reflections(rows: Rows, mean: Floats) -> Floats:
     """Householder QR of a centred copy, or the copy itself if that is no larger."""
-    root = rows.centred(mean, 1 / mean[0])
-    return _lapack.triangle(root) if len(root) >= root.shape[1] else root
+    return compact(rows.without_gaps().centred(mean, 1 / mean[0]))
 
 
 def _columns(rows: Rows) -> Data:
@@ -152,8 +174,8 @@ def _of_pair(rows: Rows, tolerance: float) -> tuple[list[float], Floats, Floats]
     x_norm, y_scale = math.sqrt(s[XX]), s[Y_MEAN][0]
     along, across = s[SLOPE] * x_norm, math.sqrt(s[RESIDUAL])
     # That kernel takes a residual sum by subtraction, to 1e-7 at worst, unless it is so small a
-    # part of a task's squares that it has to be measured afresh.
-    afresh = across < 9e-4 * abs(along) and rows.table.rows < 2**17
+    # part of y's squares that it has to be measured afresh.
+    afresh = across < 0.9 * math.sqrt(REFIT_BELOW) * abs(along)
     if tolerance < 1e-7 and across * math.sqrt(tolerance) < 2e-7 * abs(along) and not afresh:
         return None
     root = np.array([[x_norm / s[X_MEAN][0], along / y_scale], [0, across / y_scale]])
@@ -174,27 +196,54 @@ def _of_clean_columns(rows: Rows, tolerance: float, clean: Any, totals: list[flo
 
 
 def _from_comoments(rows: Rows, known: Comoments, tolerance: float) -> Floats:
-    sizes = np.sqrt(np.maximum(known.matrix.diagonal(), 0))
-    units = np.where(sizes > 0, sizes, 1)
-    gram = known.matrix / units / units[:, None]
-    np.fill_diagonal(gram, 1)  # a constant column stands alone, and its size makes it zero
+    sizes = _kernels.diagonal_roots(known.matrix)
+    gram = _kernels.to_unit_columns(known.matrix, sizes)
     root = _lapack.cholesky(gram)
-    inverse = None if root is None else _lapack.invert_triangle(root)
-    if root is None or inverse is None or _errors(inverse)[-1] > tolerance:
+    growth = _lapack.inverse_norms(root)
+    if len(root) < len(gram) or not length(growth) < math.sqrt(tolerance / COMOMENT_ERROR):
         if rows.table.rows * len(gram) <= _CHEAP_COPY:
-            return _by_reflections(rows.without_gaps(), known.mean)
-        root = _by_further_passes(rows, known.mean, gram, units, tolerance)
-    return root * (sizes / known.mean[0])
+            return _by_reflections(rows, known.mean)
+        units = np.where(sizes, sizes, 1)
+        root = _by_further_passes(
+            rows, known.mean, gram, units, *_split(gram, root, growth, tolerance), tolerance
+        )
+    root *= sizes / known.mean[0]
+    return root
 
 
-def _errors(inverse: Floats) -> Floats:
-    """How far rounding in the co-moments can move the leading columns' factor: the running sum
-    of their variance inflation factors, times that rounding."""
-    return COMOMENT_ERROR * np.cumsum(np.einsum("ij,ij->j", inverse, inverse))
+def _trusted(growth: Floats, tolerance: float) -> int:
+    """How many leading columns have a factor that rounding in the co-moments moves by at most
+    half the tolerance. `growth` holds the norms of the columns of that factor's inverse."""
+    return int(np.hypot.accumulate(growth).searchsorted(math.sqrt(tolerance / 2 / COMOMENT_ERROR)))
+
+
+def _split(gram: Floats, root: Floats, growth: Floats, tolerance: float) -> tuple[Floats, Any]:
+    """The factor of some strong columns, and an order that puts them first. The given order
+    serves if it leaves few others, and no large multiples of the strong ones cancel in them."""
+    q, strong = len(gram), _trusted(growth, tolerance)
+    if q - strong <= 8 + q // 8:
+        leading = np.asfortranarray(root[:strong, :strong])
+        if (
+            norms(
+                solve_triangle(leading, solve_triangle(leading, gram[:strong, strong:], True))
+            ).max()
+            < 30
+        ):
+            return leading, np.arange(q)
+    root, order = _lapack.pivoted_cholesky(gram)
+    rank = np.count_nonzero(root.diagonal() > _RESOLVED)
+    strong = min(_trusted(_lapack.inverse_norms(root[:rank, :rank]), tolerance), q - 1)
+    return np.asfortranarray(root[:strong, :strong]), order
 
 
 def _by_further_passes(
-    rows: Rows, mean: Floats, gram: Floats, units: Floats, tolerance: float
+    rows: Rows,
+    mean: Floats,
+    gram: Floats,
+    units: Floats,
+    leading: Floats,
+    order: Any,
+    tolerance: float,
 ) -> Floats:
     """The root of the co-moments of unit-norm columns that are nearly or exactly dependent.
 
@@ -202,34 +251,42 @@ def _by_further_passes(
     residual on the others, which a pass over the rows measures afresh at full relative
     precision. A pass costs n × columns × weak columns and gains about six digits.
     """
-    q = len(gram)
-    basis = np.eye(q)  # working columns = original columns @ basis
-    back = np.eye(q)  # original columns = working columns @ back
+    q, s = len(gram), len(leading)
+    strong, weak = order[:s], order[s:]
+    root = np.zeros((q, q), order="F")
+    root[:s, :s] = leading
+    recipe = np.zeros((q, q - s))  # working columns = original columns @ recipe
+    recipe[weak] = back = np.eye(q - s)  # weak columns, less a part in `root` = working @ back
+    cross = gram[:, weak]
+    own = cross[weak]
     for passes_left in range(4, -1, -1):
-        sizes = np.sqrt(np.maximum(gram.diagonal(), 1e-100))
+        along = solve_triangle(leading, cross[strong], True)
+        shares = solve_triangle(leading, along)
+        root[:s, s:] += matmul(along, back)
+        sizes = _kernels.diagonal_roots(own) + 1e-50
         # Pivot by how much of the original columns each working column carries.
         reach = norms(back, 1)
-        root, order = _lapack.pivoted_cholesky(gram * reach * reach[:, None])
-        root /= (reach * sizes)[order]
-        rank = int(np.argmin(np.append(root.diagonal(), 0) > 3e-7))
-        root[rank:] = 0
-        whitener = root + np.diag(np.arange(q) >= rank)
+        across, turn = _lapack.pivoted_cholesky(
+            (own - matmul(along.T, along)) * reach * reach[:, None]
+        )
+        carried = (reach * sizes)[turn]
+        rank = int(np.argmin(np.append(across.diagonal() / carried, 0) > _RESOLVED))
+        across[rank:] = 0
+        whitener = across / carried + np.diag(np.arange(q - s) >= rank)
         inverse = _lapack.invert_triangle(whitener)
-        assert inverse is not None
-        trusted = min(int(np.searchsorted(_errors(inverse), tolerance)), rank)
-        strong, weak = order[:trusted], order[trusted:]
-        carried = back[order] * sizes[order, None]
-        if not passes_left or np.all((reach * sizes)[weak] < _NEGLIGIBLE):
+        step = inverse / sizes[turn, None]
+        shares = matmul(shares[:, turn], step)
+        trusted = min(_trusted(np.hypot(norms(shares), norms(inverse)), tolerance), rank)
+        back = matmul(whitener, back[turn] * sizes[turn, None])
+        if not passes_left or np.all(carried[trusted:] < _NEGLIGIBLE):
             break
-        recipe = inverse[:, trusted:] / sizes[order, None]
-        basis[:, weak] = matmul(basis[:, order], recipe)
-        back[weak] = matmul(whitener[trusted:, trusted:], carried[trusted:])
-        back[strong] -= matmul(recipe[:trusted], back[weak])
-        cross, own = derived_comoments(rows, mean, basis[:, weak] / units[:, None])
-        gram[:, weak] = matmul(basis.T, cross / units[:, None])
-        gram[weak] = gram[:, weak].T
-        gram[np.ix_(weak, weak)] = own
-    return _lapack.triangle(matmul(root, carried))
+        recipe = matmul(recipe[:, turn], step)
+        recipe[strong] -= shares
+        cross, own = derived_comoments(rows, mean, recipe / units[:, None])
+        cross /= units[:, None]
+    back[rank:] = 0
+    root[s:, s:] = _lapack.triangle(back)
+    return reordered(root, np.argsort(order))
 
 
 def require_rows(summary: Factor) -> Factor:

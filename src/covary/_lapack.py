@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import cache, lru_cache, partial, wraps
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -44,7 +44,7 @@ def _thread_controls() -> tuple[Any, Any]:
     return int, int
 
 
-def _serial(function: Callable[P, T], large: int = 2**20) -> Callable[P, T]:
+def _serial(function: Callable[P, T], large: int = 2**22) -> Callable[P, T]:
     """Call under the lock, and on one thread unless the arguments hold over `large` values.
 
     Below that OpenBLAS's threads gain little, and for 100 ms after being woken they spin on the
@@ -53,7 +53,10 @@ def _serial(function: Callable[P, T], large: int = 2**20) -> Callable[P, T]:
 
     @wraps(function)
     def locked(*args: P.args, **kwargs: P.kwargs) -> T:
-        size = sum([arg.size for arg in args if type(arg) is np.ndarray])
+        size = 0
+        for arg in args:
+            if type(arg) is np.ndarray:
+                size += arg.size
         with _lock:
             if size < 512:
                 return function(*args, **kwargs)
@@ -68,20 +71,14 @@ def _serial(function: Callable[P, T], large: int = 2**20) -> Callable[P, T]:
     return locked
 
 
-def _serial_product(function: Callable[P, T]) -> Callable[P, T]:
-    """Products gain from threads sooner than factorisations do."""
-    return _serial(function, 2**19)
-
-
 def length(values: Floats) -> float:
     """The Euclidean norm of all the entries."""
-    return norms(values.ravel("K")[None], 1).item()
+    return _kernels.length(values)
 
 
 def norms(matrix: Floats, axis: int = 0) -> Floats:
     """Euclidean norms along an axis of a matrix, which neither overflow nor underflow."""
-    rows = matrix if axis else matrix.T
-    return _kernels.row_norms(_kernels.Table([rows])) if rows.size else np.zeros(len(rows))
+    return _kernels.norms(matrix, axis)
 
 
 def matmul(a: Floats, b: Floats) -> Floats:
@@ -92,7 +89,7 @@ def matmul(a: Floats, b: Floats) -> Floats:
     return _large_matmul(a, b)
 
 
-@_serial_product
+@partial(_serial, large=2**19)
 def _large_matmul(a: Floats, b: Floats) -> Floats:
     left, right = np.atleast_2d(a), b.reshape(len(b), -1)
     flip_left, flip_right = not left.flags.c_contiguous, not right.flags.c_contiguous
@@ -106,45 +103,45 @@ def _large_matmul(a: Floats, b: Floats) -> Floats:
     return product.T.reshape(a.shape[:-1] + b.shape[1:])
 
 
-@_serial_product
-def add_gram(gram: Floats, rows: Floats) -> Floats:
-    """Add rows @ rows.T to the upper triangle of a Fortran-ordered matrix."""
-    flip = rows.flags.c_contiguous
-    return _linalg().blas.dsyrk(
-        1.0, rows.T if flip else rows, beta=1.0, c=gram, trans=flip, overwrite_c=True
-    )
-
-
 @_serial
-def cholesky(matrix: Floats) -> Floats | None:
-    """The upper factor, or None if the matrix is not positive definite."""
+def cholesky(matrix: Floats) -> Floats:
+    """The upper factor of the largest leading block that is positive definite."""
     root, failed = _linalg().lapack.dpotrf(matrix)
-    return None if failed else root
+    return root[: failed - 1, : failed - 1] if failed else root
 
 
 @_serial
 def pivoted_cholesky(matrix: Floats) -> tuple[Floats, Any]:
     """The upper factor of a semidefinite matrix, with the order of its columns."""
-    root, order, rank, _ = _linalg().lapack.dpstrf(matrix, tol=0.0)
+    root, order, rank, _ = _linalg().lapack.dpstrf(matrix, 0.0)
     root[rank:] = 0
     return _kernels.upper_part(root, len(root)), order - 1
 
 
 @_serial
-def invert_triangle(upper: Floats) -> Floats | None:
-    inverse, singular = _linalg().lapack.dtrtri(upper)
-    return None if singular else inverse
+def invert_triangle(upper: Floats) -> Floats:
+    """Infinite, if there is no inverse."""
+    inverse, singular = _linalg().lapack.dtrtri(upper) if len(upper) else (upper, False)
+    return np.full_like(inverse, np.inf) if singular else inverse
 
 
-@_serial
-def inverse_norm(root: Floats) -> float:
-    """An estimate of the 1-norm of the inverse of root.T @ root."""
-    return 1 / max(_linalg().lapack.dpocon(root, 1.0)[0], 1e-300)
+@lru_cache(4)
+def _probes(size: int) -> Floats:
+    return np.random.default_rng(0).standard_normal((16, size)).T / 3
+
+
+def inverse_norms(upper: Floats) -> Floats:
+    """The norms of the columns of a triangle's inverse, or for a large one an estimate, from 16
+    fixed random directions. Any sum of their squares is then about twice the true one, and less
+    than a fifth of it with a chance of 5e-6."""
+    if len(upper) <= 64:
+        return _kernels.norms(invert_triangle(upper))
+    return _kernels.norms(solve_triangle(upper, _probes(len(upper)), True), 1)
 
 
 @_serial
 def solve_triangle(upper: Floats, right: Floats, transposed: bool = False) -> Floats:
-    return _linalg().blas.dtrsm(1.0, upper, right, 0, 0, transposed)
+    return _linalg().blas.dtrsm(1.0, upper, right, 0, 0, transposed) if right.size else right
 
 
 @_serial
@@ -158,8 +155,16 @@ def triangle(rows: Floats) -> Floats:
 
 @_serial
 def extend_triangle(upper: Floats, rows: Floats, triangular_rows: int = 0) -> Floats:
-    """R of `upper` stacked on `rows`, the last `triangular_rows` of which are upper triangular."""
-    return _linalg().lapack.dtpqrt(triangular_rows, min(len(upper), 16), upper, rows)[0]
+    """R of `upper` stacked on `rows`, the last `triangular_rows` of which are upper triangular.
+    It may overwrite `rows`."""
+    block = min(len(upper), 16 if len(upper) < 512 else 32)
+    return _linalg().lapack.dtpqrt(triangular_rows, block, upper, rows, False, True)[0]
+
+
+@_serial
+def pivot_order(matrix: Floats) -> Any:
+    """The columns, each as far as can be from the span of those before it."""
+    return _linalg().lapack.dgeqp3(matrix, 64 * matrix.shape[1] + 64)[1] - 1
 
 
 @_serial
@@ -193,20 +198,18 @@ def svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
     raise np.linalg.LinAlgError("neither of LAPACK's SVD drivers converged")
 
 
-@_serial
+@partial(_serial, large=2**19)
 def top_eigenpairs(matrix: Floats, count: int | None = None) -> tuple[Floats, Floats]:
-    """The largest eigenvalues, descending, and their vectors as rows, from an upper triangle."""
-    size = len(matrix)
-    lapack = _linalg().lapack
-    found = failed = 0
-    if count is not None and 6 * count < size:
-        values, vectors, found, _, failed = lapack.dsyevr(
-            matrix, range="I", il=size - count + 1, iu=size, lwork=64 * size
-        )
-    if failed or found != count:
-        values, vectors, failed = lapack.dsyevd(matrix)
-        found = size
+    """The largest eigenvalues of a symmetric matrix, descending, and their vectors as rows."""
+    lapack, size = _linalg().lapack, len(matrix)
+    count = size if count is None else min(count, size)
+    matrix = matrix if matrix.flags.f_contiguous else matrix.T
+    if size > 8 and (count <= 128 or 3 * count < size):
+        reduced = lapack.dsytrd(matrix, True, 32 * size)[:4]
+        if pairs := _kernels.leading_eigenpairs(*reduced, count):
+            return pairs
+    values, vectors, failed = lapack.dsyevd(matrix, True, True)
     if failed:
-        _, values, vectors = svd(np.triu(matrix) + np.triu(matrix, 1).T)
+        _, values, vectors = svd(matrix)
         return values[:count], vectors[:count]
-    return np.maximum(values[:found][::-1][:count], 0), vectors.T[:found][::-1][:count]
+    return np.maximum(values[: -count - 1 : -1], 0), vectors.T[: -count - 1 : -1]

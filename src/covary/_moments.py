@@ -225,7 +225,9 @@ class Moments:
         """
         choice = check_components(n_components)
         summary, layout = self._parts()
-        return components_from(of_factor(summary, scale), choice, scale, whiten, layout.names)
+        return components_from(
+            of_factor(summary, scale, choice), choice, scale, whiten, layout.names
+        )
 
     def regress(self, intercept: bool = True, alpha: float = 0.0) -> Regression:
         """The regression of y on X, as from `covary.regress` with classical errors.

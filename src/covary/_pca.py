@@ -188,10 +188,8 @@ def components_from(
 ) -> PrincipalComponents:
     summary, sizes = require_rows(spectrum.factor), spectrum.sizes
     count = choose_count(choice, spectrum.values, min(summary.n, len(sizes)))
-    tie = 1 - (1e-6 if max(summary.rounding.tolist()) > 1e-9 else 1e-9)
-    components = _kernels.orient(spectrum.axes[:count], tie)
     return PrincipalComponents(
-        components,
+        _kernels.orient(spectrum.axes[:count], summary.rounding),
         spectrum.values[:count].copy(),
         1 / column_factors(summary, sizes, scale),
         count,

@@ -1,7 +1,6 @@
 """Iterative refinement of a regression, against residuals taken in twice the precision."""
 
 import math
-from functools import partial
 
 import numpy as np
 
@@ -9,7 +8,6 @@ from . import _kernels
 from ._comoments import COMOMENT_ERROR
 from ._factor import SMALL
 from ._lapack import length, matmul
-from ._parallel import fold_ranges, rows_per_task
 from ._rows import Rows
 from ._solve import Solution
 from ._types import Floats
@@ -17,13 +15,9 @@ from ._types import Floats
 
 def exact_residual_sums(rows: Rows, shift: Floats, coefficients: Floats, target: int) -> Floats:
     """`residual_sums` over all the rows, rounded once."""
-    table = rows.table
-    part = partial(
-        _kernels.residual_sums, table, rows.weight_table, rows.omit, shift, coefficients, target
+    return _kernels.residual_sums(
+        rows.table, rows.weight_table, rows.omit, shift, coefficients, target, 0, rows.table.rows
     )
-    step = rows_per_task(table.rows, 4 * table.columns)
-    parts = fold_ranges(part, table.rows, step, lambda *both: np.vstack(both))
-    return parts[0] if len(parts) == 2 else np.array([math.fsum(column) for column in parts.T])
 
 
 def exact_residuals(rows: Rows, shift: Floats, coef: Floats, block: slice) -> Floats:
@@ -40,46 +34,48 @@ def exact_residuals(rows: Rows, shift: Floats, coef: Floats, block: slice) -> Fl
 
 def refine(rows: Rows, solution: Solution) -> None:
     """Refine each target whose error may exceed 1e-9, and every target of a small input."""
-    if solution.whitener is None or not solution.whitener.size:
+    if not solution.inflation:
         return
     factor, p, root_unit = solution.factor, len(solution.coef), math.sqrt(rows.unit)
     newton = _kernels.Newton(
         solution.sizes,
         factor.origin,
         factor.offset,
-        solution.whitener,
+        p,
         factor.weight,
         solution.alpha,
         solution.fits_intercept,
         rows.unit,
     )
     # One step multiplies the error by about this much, and the first solve has that error too.
-    contraction = min(COMOMENT_ERROR * max(newton.inflation, 1), 1)
+    contraction = min(2 * COMOMENT_ERROR * max(solution.inflation, 1), 1)
     small = rows.table.rows * rows.table.columns <= SMALL
     allowed = 1e-9 if small or factor.rounding[:p].min() < 1e-8 else 1e-4
     for k, residual_norm in enumerate(solution.residual_norm.tolist()):
-        y_scale = newton.start(solution.coef, k)
-        size, residual = length(newton.point[:p]), residual_norm * y_scale / root_unit
+        y_scale, size = newton.start(solution.coef, k)
+        residual = residual_norm * y_scale / root_unit
         error = contraction * (size + 10 * residual / math.sqrt(factor.n))
         if not (
             math.isfinite(size) and (small or error > allowed * size or residual < 1e-8 * size)
         ):
             continue
         goal = size * max((1e-22 if small else 1e-11) / contraction, 1e-15)
-        if (squares := _iterate(rows, newton, p + k, goal)) is not None:
+        if (squares := _iterate(rows, solution, newton, p + k, goal)) is not None:
             solution.intercept[k] = newton.finish(solution.coef, k)
             solution.residual_norm[k] = math.sqrt(max(squares, 0)) * root_unit / y_scale
 
 
-def _iterate(rows: Rows, newton: "_kernels.Newton", target: int, goal: float) -> float | None:
+def _iterate(
+    rows: Rows, solution: Solution, newton: "_kernels.Newton", target: int, goal: float
+) -> float | None:
     """Step until a step is shorter than `goal`, or they stop shrinking. Return the residual sum,
     or None if they diverge."""
     steps: list[float] = []
     while True:
         sums = exact_residual_sums(rows, newton.shift, newton.point, target)
-        before, after, step = newton.step(sums)
-        if not step < newton.inflation + length(newton.point):  # more than rounding can have done
-            return None
+        before, after, step = newton.step(sums, solution.whitener)
+        if not step < 4 * solution.inflation + length(newton.point):
+            return None  # rounding cannot have done so much
         # A residual sum that the step mostly removes is too rough to predict the next from.
         if step <= goal and after >= 1e-4 * before:
             return after

@@ -12,7 +12,7 @@ import numpy as np
 
 from . import _kernels, _lapack
 from ._comoments import COMOMENT_ERROR
-from ._factor import Factor, merge
+from ._factor import Factor, merge, row_products
 from ._lapack import matmul, norms
 from ._parallel import fold_ranges, rows_per_task
 from ._projection import Projection
@@ -24,10 +24,6 @@ from ._wide import Columns
 
 # Penalised eigenvalues of a Gram matrix that are this far apart still give solutions to 1e-9.
 _RESOLVED = COMOMENT_ERROR / 1e-9
-
-
-def _gram(rows: Floats) -> Floats:
-    return _lapack.add_gram(np.zeros((len(rows),) * 2, order="F"), rows)
 
 
 def _resolved_eigenpairs(
@@ -44,7 +40,9 @@ def _spectral_path(
     design: Floats, targets: Floats, alphas: Floats
 ) -> tuple[Floats, Floats, Floats]:
     """The coefficients, with the eigenvalues and eigenvectors of design.T @ design."""
-    if len(design) > design.shape[1] and (pairs := _resolved_eigenpairs(_gram(design.T), alphas)):
+    if len(design) > design.shape[1] and (
+        pairs := _resolved_eigenpairs(row_products(design.T), alphas)
+    ):
         values, axes = pairs
         along = matmul(axes, matmul(design.T, targets))
     else:
@@ -72,7 +70,7 @@ def ridge_path(summary: Factor, p: int, intercept: bool, alphas: Floats) -> Floa
     root = summary.root_about(intercept)
     design, targets = np.ascontiguousarray(root[:, :p]), root[:, p:]
     rank = max(summary.n - intercept, 1)  # centring and merging add rows but no directions
-    if len(design) <= p and (pairs := _resolved_eigenpairs(_gram(design), alphas, rank)):
+    if len(design) <= p and (pairs := _resolved_eigenpairs(row_products(design), alphas, rank)):
         values, vectors = pairs
         dual = _combine(vectors.T, _damped(matmul(vectors, targets), values, alphas))
         return _combine(design.T, dual)
@@ -189,16 +187,18 @@ def wide_leave_one_out(
     """
     rows, p, n = columns.rows, columns.p, columns.factor.n
     centre = columns.factor.shift(centred=intercept)
-    # Centring has removed one direction, which must not count towards diag(K⁻¹).
-    basis = _complement(columns.root_weights()) if intercept else np.eye(n)
-    gram = columns.gram(centred=intercept)
-    gram = matmul(basis, matmul(gram + np.triu(gram, 1).T, basis.T))
-    axes = None
-    if not (pairs := _resolved_eigenpairs(gram, alphas)):
+    gram, axes = columns.gram(centred=intercept), None
+    # Centring has removed one direction, which must not count towards diag(K⁻¹). It is given a
+    # negative eigenvalue, so that it is the one left out.
+    if intercept:
+        null = columns.root_weights()
+        gram -= null[:, None] * (null * (gram.trace() / n))
+    if not (pairs := _resolved_eigenpairs(gram, alphas, n - intercept)):
+        basis = _complement(null) if intercept else np.eye(n)
         design = rows.centred(centre, np.full(centre.shape[1], rows.unit**0.5), range(p))
         left, deviations, axes = _lapack.svd(matmul(basis, design))
-        pairs = deviations**2, left.T
-    values, vectors = pairs[0], matmul(pairs[1], basis)
+        pairs = deviations**2, matmul(left.T, basis)
+    values, vectors = pairs
     shares = _damped(matmul(vectors, columns.targets(intercept)), values, alphas)
     dual = _combine(vectors.T, shares)
     errors = dual / matmul(vectors.T**2, 1 / (values[:, None] + alphas))[:, None]
@@ -208,9 +208,11 @@ def wide_leave_one_out(
     else:
         path = _combine(axes.T * deviations, shares)
     if rows.weights is not None:
-        # `Columns` puts the heaviest rows first. One of weight 0 is out of the full fit already.
-        residuals = Projection(centre, _to_residuals(path).reshape(centre.shape[1], -1))
-        every = residuals(rows.table)[0].reshape(-1, *dual.shape[1:])
+        # `Columns` may reorder the rows. One of weight 0 is out of the full fit already.
+        every = np.empty((rows.table.rows, *dual.shape[1:]))
+        if n < len(every):
+            residuals = Projection(centre, _to_residuals(path).reshape(centre.shape[1], -1))
+            every = residuals(rows.table)[0].reshape(every.shape)
         kept, roots = rows.heaviest_first()
         every[kept] = errors / (roots[:, None, None] * rows.unit**0.5)
         errors = every

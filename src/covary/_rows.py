@@ -72,12 +72,12 @@ class Rows:
     def rounding(self) -> Floats:
         return self.table.rounding()
 
-    def column_summaries(self) -> Floats:
+    def column_summaries(self, only: range | None = None) -> Floats:
         """The summary of each column alone."""
         table, weights = self.table, None
         if self.weights is not None:
             weights = _kernels.Table([self.weights], False, table.columns)
-        return summarise(table, None, weights, self.omit, "summary")
+        return summarise(table, None, weights, self.omit, "summary", 1, only)
 
     def centred(
         self, shift: Floats, factors: Floats, columns: range | None = None, order: Any = "F"
@@ -96,7 +96,14 @@ class Rows:
         return np.multiply(copy, roots[:, None], out=copy)
 
     def heaviest_first(self) -> tuple[Any, Floats]:
-        """The rows that have weight, and its root, in the order that keeps QR stable."""
-        weights = np.ones(self.table.rows) if self.weights is None else self.weights.astype(float)
-        kept = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
-        return kept, np.sqrt(weights[kept])
+        """The rows that have weight, and its root, in the order that keeps QR stable. Any order
+        does so if the weights are of one size."""
+        if self.weights is None:
+            return slice(None), np.ones(self.table.rows)
+        least, most = _kernels.extremes(self.weight_table)
+        kept: Any = slice(None)
+        if not most < 16 * least:
+            kept = np.argsort(self.weights, kind="stable")[
+                : -np.count_nonzero(self.weights) - 1 : -1
+            ]
+        return kept, np.sqrt(self.weights[kept], dtype=np.float64)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _kernels, _lapack
-from ._factor import Factor, compact, stack
+from ._factor import Factor, compact, reordered
 from ._lapack import length, matmul, norms, solve_triangle
 from ._types import Floats
 
@@ -43,8 +43,9 @@ class Dependence(NamedTuple):
 class Estimate(NamedTuple):
     coef: Floats  # p × k
     # The solved normal equations have the inverse whitener @ whitener.T. None if p exceeds n.
-    whitener: Floats | None = None
-    rank: int | Callable[[], int] = 0  # or how to find it, if it did not come for free
+    whitener: Floats | Callable[[], Floats] | None = None  # or how to find it
+    inflation: float = 0  # the trace of that inverse, for columns of norm 1
+    rank: int | Callable[[], int] = 0
     dependence: Dependence | None = None
 
 
@@ -59,9 +60,11 @@ class Solution:
     sizes: Floats  # the norms of its columns
     residual_norm: Floats
     coef: Floats
-    whitener: Floats | None
+    known_whitener: Floats | Callable[[], Floats] | None
+    inflation: float
     known_rank: int | Callable[[], int]
     dependence: Dependence | None
+    row_products: Floats | None = None  # X @ X.T, in place of the root of wide data
 
     def __post_init__(self) -> None:
         origin, p = self.factor.origin, len(self.coef)
@@ -75,6 +78,12 @@ class Solution:
             self.intercept = self.level - matmul(origin[:p], self.coef)
         else:
             self.level = self.intercept = np.zeros(len(origin) - p)
+
+    @property
+    def whitener(self) -> Floats | None:
+        if callable(self.known_whitener):
+            self.known_whitener = self.known_whitener()
+        return self.known_whitener
 
     @property
     def rank(self) -> int:
@@ -108,37 +117,25 @@ def joined(solutions: list[Solution]) -> Solution:
     return whole
 
 
-def _units(sizes: Floats) -> Floats:
-    return np.where(sizes, sizes, 1.0)
-
-
 def _noise(factor: Factor, sizes: Floats, centred: bool) -> Floats:
     """The rounding in each column as stored, as a fraction of its size. 0 for a constant."""
-    p = len(sizes)
     if not centred:
-        return factor.rounding[:p]
-    root_weight = math.sqrt(factor.weight)
-    columns = zip(sizes.tolist(), factor.origin.tolist(), factor.rounding.tolist())
-    return np.array(
-        [size and eps * math.hypot(1, mean * root_weight / size) for size, mean, eps in columns]
-    )
+        return factor.rounding[: len(sizes)]
+    return _kernels.stored_noise(sizes, factor.origin, factor.rounding, math.sqrt(factor.weight))
 
 
 def solve(factor: Factor, p: int, intercept: bool, alpha: float) -> Solution:
     """Regress the factor's other columns on its first p."""
     root = factor.root_about(intercept)
     sizes = norms(root)
+    own = sizes[:p]
     if not _kernels.all_finite(factor.origin[:p]):
         estimate = Estimate(np.zeros((p, len(sizes) - p)))
     elif not alpha:
-        noise = _noise(factor, sizes[:p], intercept)
-        estimate = _least_squares(root, sizes[:p], noise, factor.weight)
-    elif len(root) < p:
-        estimate = _short_ridge(root, sizes[:p], alpha)
+        estimate = _least_squares(root, own, _noise(factor, own, intercept), factor.weight)
     else:
-        estimate = _ridge(root, sizes[:p], alpha, factor.weight)
-    if alpha:
-        estimate = estimate._replace(rank=partial(_rank, factor, root, sizes[:p], intercept))
+        ridge = _short_ridge(root, own, alpha) if len(root) < p else _ridge(root, own, alpha)
+        estimate = Estimate(*ridge[:3], partial(rank_of, factor, root, own, intercept))
     if estimate.rank == p and len(root) == len(sizes):
         residual_norm = norms(root[p:, p:])
     else:
@@ -146,31 +143,26 @@ def solve(factor: Factor, p: int, intercept: bool, alpha: float) -> Solution:
     return Solution(factor, intercept, alpha, root, sizes, residual_norm, *estimate)
 
 
-def _rank(factor: Factor, root: Floats, sizes: Floats, centred: bool) -> int:
-    if not _kernels.all_finite(factor.origin[: len(sizes)]):
-        return 0
-    design = compact(root[:, : len(sizes)]) / _units(sizes)
+def rank_of(factor: Factor, root: Floats, sizes: Floats, centred: bool) -> int:
+    design = compact(_kernels.unit_columns(root, sizes, len(root)))
     return len(_independent_directions(design, _noise(factor, sizes, centred)))
 
 
-def _ridge(root: Floats, sizes: Floats, alpha: float, weight: float) -> Estimate:
-    p = len(sizes)
-    upper, lower = root, math.sqrt(alpha) * np.eye(p, root.shape[1])
-    if len(root) < root.shape[1]:
-        upper = _lapack.triangle(np.array(root, order="F"))
-    # Of two rows, a reflection keeps the digits of the lighter only if the heavier is the pivot.
-    if (swap := np.abs(upper.diagonal()[:p]) < math.sqrt(alpha)).any():
-        upper = upper.copy()
-        upper[:p][swap], lower[swap] = lower[swap], upper[:p][swap]
-    units = np.hypot(sizes, math.sqrt(alpha))
-    return Estimate(*_least_squares(stack(upper, lower, p), units, np.zeros(p), weight)[:2])
+def _triangular(root: Floats) -> Floats:
+    return root if len(root) == root.shape[1] else _lapack.triangle(np.array(root, order="F"))
+
+
+def _ridge(root: Floats, sizes: Floats, alpha: float) -> Estimate:
+    p, penalty = len(sizes), math.sqrt(alpha)
+    root = _lapack.extend_triangle(*_kernels.with_penalty(_triangular(root), p, penalty), p)
+    return _least_squares(root, np.hypot(sizes, penalty), np.zeros(p), 1)
 
 
 def _short_ridge(root: Floats, sizes: Floats, alpha: float) -> Estimate:
     """With fewer rows than columns, the residuals over √alpha are further unknowns of an
     underdetermined system. Combinations of rows that are only rounding are dropped first."""
     p = len(sizes)
-    left, values, _ = _lapack.svd(root[:, :p] / _units(sizes))
+    left, values, _ = _lapack.svd(_kernels.unit_columns(root, sizes, len(root)))
     rows = matmul(left[:, values > NULL * values[0]].T, root)
     if not len(rows):
         return Estimate(np.zeros((p, root.shape[1] - p)))
@@ -179,16 +171,20 @@ def _short_ridge(root: Floats, sizes: Floats, alpha: float) -> Estimate:
 
 
 def _least_squares(root: Floats, sizes: Floats, noise: Floats, weight: float) -> Estimate:
-    p, units = len(sizes), _units(sizes)
-    if p <= len(root) < root.shape[1]:
-        root = _lapack.triangle(np.array(root, order="F"))
-    design, targets = root[:p, :p] / units, root[:p, p:]
-    inverse = _lapack.invert_triangle(design) if len(design) == p else None
+    p, root = len(sizes), _triangular(root)
+    limit = NULL * math.sqrt(p) + length(noise)
+    design = _kernels.unit_columns(root, sizes, min(p, len(root)))
     # The inverse's norm bounds the smallest singular value, which spares most fits the SVD.
-    if inverse is not None and length(inverse) * (NULL * math.sqrt(p) + length(noise)) < 1:
+    if len(design) == p and (growth := length(_lapack.inverse_norms(design))) * limit < 1:
         # Substitution leaves a small residual; multiplying by the inverse would not.
-        return Estimate(solve_triangle(root[:p, :p], targets), inverse / units[:, None], p)
-    return _minimum_norm(design, targets, units, noise, sizes / math.sqrt(weight))
+        coef = _kernels.divide_rows(solve_triangle(design, root[:p, p:]), sizes)
+        return Estimate(coef, partial(_whitener, design, sizes), growth * growth, p)
+    system = np.concatenate([design.T, root[:p, p:].T]).T
+    return _minimum_norm(*_basic_columns(system, noise, limit), sizes, noise, weight)
+
+
+def _whitener(design: Floats, sizes: Floats) -> Floats:
+    return _kernels.divide_rows(_lapack.invert_triangle(design), sizes)
 
 
 def _independent_directions(design: Floats, noise: Floats) -> Floats:
@@ -197,55 +193,74 @@ def _independent_directions(design: Floats, noise: Floats) -> Floats:
     return right[values > np.maximum(NULL * values[0], matmul(np.abs(right), noise))]
 
 
-def _basic_columns(design: Floats, noise: Floats) -> tuple[Floats, Floats, Any, Any]:
-    """Q and R of as many columns as the rank, which columns those are, and the others."""
-    orthogonal, triangle, order = _lapack.qr(design, pivoting=True)
-    limit = NULL * math.sqrt(len(noise)) + length(noise)
-    rank = int(np.count_nonzero(np.abs(triangle.diagonal()) > limit))
-    leading, (basic, free) = triangle[:rank, :rank], (order[:rank], order[rank:])
-    if rank and (inverse := _lapack.invert_triangle(leading)) is not None:
-        # Pivoting settles the rank unless a singular value lies near the line.
-        recipe = np.abs(matmul(inverse, triangle[:rank, rank:]))
-        rounding = np.maximum(NULL, noise[free] + matmul(noise[basic], recipe))
-        if length(inverse) * limit < 1 and length(triangle[rank:, rank:] / rounding) < 0.9:
-            return orthogonal[:, :rank], leading, basic, free
-    directions = _independent_directions(design, noise)
-    if not len(directions):
-        return orthogonal, triangle, order[:0], order
-    basic, free = np.split(_lapack.qr(directions, pivoting=True)[2], [len(directions)])
-    return *_lapack.qr(design[:, basic])[:2], basic, free
+def _basic_columns(system: Floats, noise: Floats, limit: float) -> tuple[Floats, Floats, Any]:
+    """Choose as many of the p unit-norm columns as their rank, and regress on them.
+
+    `system` is a triangle of those columns and the targets. Return the inverse of the chosen
+    ones' triangle; the coefficients of the other columns and the targets; and an order that has
+    the chosen first. Ways to choose are tried from the cheapest on.
+    """
+    p, design = len(noise), system[:, : len(noise)]
+
+    def regressed(order: Any, rank: int | None = None) -> tuple[Floats, Floats, Floats]:
+        upper = reordered(system, np.concatenate([order, np.arange(p, system.shape[1])]))
+        if rank is None:
+            rank = np.count_nonzero(np.abs(upper.diagonal()[:p]) > limit)
+        leading = np.asfortranarray(upper[:rank, :rank])
+        solved = solve_triangle(leading, upper[:rank, rank:])
+        return _lapack.invert_triangle(leading), solved, upper[rank:, rank:p]
+
+    def is_clear(order: Any, inverse: Floats, solved: Floats, left: Floats) -> bool:
+        """Whether no singular value lies near the line, and no large multiples cancel."""
+        rank, ordered = len(inverse), noise[order]
+        recipe = np.abs(solved[:, : p - rank])
+        if not (length(inverse) * limit < 1 and recipe.max(initial=0) < 10):
+            return False
+        return (
+            length(left / np.maximum(NULL, ordered[rank:] + matmul(ordered[:rank], recipe))) < 0.9
+        )
+
+    if len(design) == p:
+        order = (np.abs(design.diagonal()) <= limit).argsort(kind="stable")
+        if is_clear(order, *(found := regressed(order))):
+            return *found[:2], order
+    order = _lapack.pivot_order(design)
+    if not is_clear(order, *(found := regressed(order))):
+        directions = _independent_directions(design, noise)
+        order = _lapack.pivot_order(directions) if len(directions) else order
+        found = regressed(order, len(directions))
+    return *found[:2], order
 
 
 def _minimum_norm(
-    design: Floats, targets: Floats, units: Floats, noise: Floats, spread: Floats
+    inverse: Floats, solved: Floats, order: Any, sizes: Floats, noise: Floats, weight: float
 ) -> Estimate:
     """Of all the least-squares solutions, the shortest in the caller's units.
 
-    Some basic columns are solved for, and each coefficient is then shared with the columns that
-    depend on it. Finding those dependencies in standardised units, and clearing them of
-    rounding, keeps a column of tiny units from being drawn into one that it has no part in.
+    Each coefficient of a basic column is shared with the columns that depend on it. Finding
+    those dependencies in standardised units, and clearing them of rounding, keeps a column of
+    tiny units from being drawn into one that it has no part in.
     """
-    orthogonal, triangle, basic, free = _basic_columns(design, noise)
-    rank, p = len(basic), len(units)
-    if not rank:
-        none = Dependence(basic, free, np.zeros((0, p)), noise[free], spread[free])
-        return Estimate(np.zeros((p, targets.shape[1])), np.zeros((p, 0)), 0, none)
-    solved = solve_triangle(triangle, np.hstack([np.eye(rank), matmul(orthogonal.T, targets)]))
-    recipe = solve_triangle(triangle, matmul(orthogonal.T, design[:, free]))
+    rank, p = len(inverse), len(order)
+    basic, free, recipe = order[:rank], order[rank:], solved[:, : p - rank]
     # Rounding reaches a basic column's entries in proportion to how weakly it is determined.
     blur = NULL / 4 + noise[free] + matmul(noise[basic], np.abs(recipe))
-    limit = np.minimum(norms(solved[:, :rank], 1)[:, None] * blur, 1e-3 / math.sqrt(rank))
-    recipe[np.abs(recipe) <= limit] = 0
-    recipe *= units[free] / units[basic, None]
-    shortest = np.zeros((p, solved.shape[1]))
-    shortest[basic] = solved / units[basic, None]
-    if (shared := recipe.any(axis=1)).any():
+    weakness, free_sizes, basic_sizes = norms(inverse, 1), sizes[free], sizes[basic]
+    recipe[np.abs(recipe) <= np.minimum(weakness[:, None] * blur, 1e-3 / math.sqrt(rank or 1))] = 0
+    recipe = _kernels.divide_rows(recipe * free_sizes, basic_sizes)
+    shortest = np.zeros((p, rank + solved.shape[1] - len(free)), order="F")
+    shortest[basic, :rank] = _kernels.divide_rows(inverse, basic_sizes)
+    shortest[basic, rank:] = _kernels.divide_rows(solved[:, p - rank :], basic_sizes)
+    if len(shared := recipe.any(axis=1).nonzero()[0]):
         used = recipe.any(axis=0)
-        system = np.hstack([np.eye(rank)[shared][:, shared], recipe[shared][:, used]])
+        system = np.concatenate([np.eye(len(shared)), recipe[shared][:, used]], 1)
         columns = np.concatenate([basic[shared], free[used]])
         shortest[columns] = _shortest_solution(system, shortest[basic[shared]])
-    whitener, coef = shortest[:, :rank].copy(), shortest[:, rank:].copy()
-    return Estimate(coef, whitener, rank, Dependence(basic, free, recipe, blur, spread[free]))
+    dependence = Dependence(basic, free, recipe, blur, free_sizes / math.sqrt(weight))
+    growth = length(weakness)
+    return Estimate(
+        shortest[:, rank:].copy(), shortest[:, :rank], growth * growth, rank, dependence
+    )
 
 
 def _shortest_solution(system: Floats, right: Floats) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 
 from . import _kernels, _krylov, _lapack
 from ._comoments import COMOMENT_ERROR, Comoments, comoments
-from ._factor import FINAL_TOLERANCE, SMALL, Factor, factor
+from ._factor import FINAL_TOLERANCE, SMALL, Factor, factor, row_products
 from ._lapack import length, matmul, norms
 from ._rows import Rows
 from ._solve import NULL
@@ -18,6 +18,7 @@ from ._wide import Columns
 # An eigenvalue of a Gram matrix keeps the promised digits down to this fraction of the largest.
 _RESOLVED = COMOMENT_ERROR / (2 * FINAL_TOLERANCE)
 _RESOLVED_IN_FLOAT32 = 1e-4
+_RESOLVED_IF_SMALL = 1e-3  # where the SVD's last digits cost little
 
 Choice = int | float | str | None
 
@@ -55,8 +56,9 @@ def choose_count(choice: Choice, values: Floats, limit: int) -> int:
     return min(int(np.searchsorted(reached, choice - 1e-14)) + 1, limit)
 
 
-def of_factor(summary: Factor, scale: bool) -> Spectrum:
-    """LAPACK's SVD of the factor, which has the singular values and axes of the rows."""
+def of_factor(summary: Factor, scale: bool, choice: Choice = None) -> Spectrum:
+    """From the factor, which has the singular values and axes of the rows: all of them by
+    LAPACK's SVD, unless `choice` asks for a few that its products resolve."""
     root, sizes = summary.root, norms(summary.root)
     limit = min(summary.n, len(sizes))
     if not summary.n or not _kernels.all_finite(summary.origin):
@@ -65,8 +67,24 @@ def of_factor(summary: Factor, scale: bool) -> Spectrum:
         )
     if len(root) < limit:
         root = np.vstack([root, np.zeros((limit - len(root), len(sizes)))])
-    _, values, axes = _lapack.svd(root * column_factors(summary, sizes, scale) if scale else root)
+    root = root * column_factors(summary, sizes, scale) if scale else root
+    if isinstance(choice, int) and limit > max(choice, 12) and (leading := _leading(root, choice)):
+        return Spectrum(summary, sizes, *leading)
+    _, values, axes = _lapack.svd(root)
     return Spectrum(summary, sizes, values[:limit], axes[:limit])
+
+
+def _leading(root: Floats, count: int) -> tuple[Floats, Floats] | None:
+    """Singular values and axes from the smaller Gram matrix, if that resolves them and the sum
+    of the other squares."""
+    total, wide = length(root), len(root) < root.shape[1]
+    if not 1e-100 < total < 1e100:
+        return None
+    values, vectors = _lapack.top_eigenpairs(row_products(root if wide else root.T), count)
+    if not min(values[-1], total * total - values.sum()) > _RESOLVED * values[0]:
+        return None
+    values = np.sqrt(values)
+    return values, matmul(vectors / values[:, None], root) if wide else vectors
 
 
 def by_svd(rows: Rows, scale: bool) -> Spectrum:
@@ -93,35 +111,36 @@ def by_covariance(rows: Rows, scale: bool) -> Spectrum:
 def by_fastest_route(rows: Rows, choice: Choice, scale: bool) -> Spectrum:
     """Each shortcut checks its own accuracy, and leaves the rest to the SVD of the factor."""
     n, p = rows.table.rows, rows.table.columns
-    if min(n, p) < 3 or (n * p <= SMALL and min(n, p) < 16):
+    if min(n, p) < 3 or n * p <= 64:
         return of_factor(factor(rows, FINAL_TOLERANCE), scale)
     single = rows.X.output_type() is np.float32
     few = isinstance(choice, int) and _krylov.affordable_passes(n, p, choice) >= 5
     columns = Columns(rows) if few or n <= p else None
     found = known = None
+    resolved = _RESOLVED_IF_SMALL if n * p <= SMALL and min(n, p) < 16 else _RESOLVED
     if few and columns and columns.ordinary:
         assert isinstance(choice, int)
         factors = column_factors(columns.factor, columns.sizes, scale)
         if pairs := _krylov.top_axes(columns, factors, choice, 1e-6 if single else FINAL_TOLERANCE):
             return Spectrum(columns.factor, columns.sizes, np.sqrt(pairs[0]), pairs[1])
     if columns and n <= p:
-        found = _by_row_products(columns, choice, scale) if columns.ordinary else None
+        found = _by_row_products(columns, choice, scale, resolved) if columns.ordinary else None
     else:
         if single and p >= 64 and n >= 4096:
             rough = comoments(rows, single=True)
             found = _by_eigenpairs(rows, rough, choice, scale, _RESOLVED_IN_FLOAT32)
         if not found:
             known = comoments(rows)
-            found = _by_eigenpairs(rows, known, choice, scale, 1e-10 if single else _RESOLVED)
+            found = _by_eigenpairs(rows, known, choice, scale, 1e-10 if single else resolved)
     return found or of_factor(factor(rows, FINAL_TOLERANCE, known), scale)
 
 
 def _scaled_comoments(
     rows: Rows, known: Comoments, scale: bool
 ) -> tuple[Factor, Floats, Floats] | None:
-    if known.n < 2 or rows.unit != 1 or set(known.mean[0].tolist()) != {1}:
+    if known.n < 2 or rows.unit != 1 or not _kernels.is_ordinary(known.mean):
         return None
-    sizes = np.sqrt(np.maximum(known.matrix.diagonal(), 0))
+    sizes = _kernels.diagonal_roots(known.matrix)
     if not _kernels.all_finite(sizes):
         return None
     n, weight, divisor, mean, matrix = known
@@ -143,8 +162,9 @@ def _by_eigenpairs(
     # The diagonal brackets the eigenvalues, and can show at no cost that they are too far apart.
     if choice is None and matrix.diagonal().min() < resolved * matrix.diagonal().max():
         return None
-    values, axes = _lapack.top_eigenpairs(matrix.T, wanted)
-    count = choose_count(choice, np.sqrt(values), limit)
+    values, axes = _lapack.top_eigenpairs(matrix, wanted)
+    roots = np.sqrt(values)
+    count = choose_count(choice, roots, limit)
     if not values[count - 1] > resolved * values[0]:
         return None
     if (
@@ -156,7 +176,7 @@ def _by_eigenpairs(
         )
     ):
         return None
-    return Spectrum(summary, sizes, np.sqrt(values), axes)
+    return Spectrum(summary, sizes, roots, axes)
 
 
 def _in_float32_range(known: Comoments, sizes: Floats) -> bool:
@@ -165,15 +185,17 @@ def _in_float32_range(known: Comoments, sizes: Floats) -> bool:
     return bool(np.all((typical == 0) | (typical > 1e-12)))
 
 
-def _by_row_products(columns: Columns, choice: Choice, scale: bool) -> Spectrum | None:
+def _by_row_products(
+    columns: Columns, choice: Choice, scale: bool, resolved: float
+) -> Spectrum | None:
     n = columns.factor.n
-    factors = column_factors(columns.factor, columns.sizes, scale)
+    factors = column_factors(columns.factor, columns.sizes, scale) if scale else None
     wanted = choice if isinstance(choice, int) else n
     values, shares = _lapack.top_eigenpairs(columns.gram(factors), wanted)
     values[n - 1 :] = 0  # centring takes one dimension
     count = choose_count(choice, np.sqrt(values), n)
     real = min(count, n - 1)
-    if not values[real - 1] > _RESOLVED * values[0]:
+    if not values[real - 1] > resolved * values[0]:
         return None
     axes = columns.combine_rows(shares[:real] / np.sqrt(values[:real, None]), factors)
     if count > real:

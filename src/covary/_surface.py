@@ -3,18 +3,13 @@
 import math
 from functools import cached_property
 
-import numpy as np
-
 from . import _kernels, _lapack
 from ._factor import FINAL_TOLERANCE, REFINED_TOLERANCE, Factor, factor, require_rows
-from ._input import (
-    as_data,
-)
+from ._input import as_data
 from ._lapack import matmul, norms
 from ._projection import Projection
 from ._rows import Rows
 from ._solve import solve
-from ._tables import no_shift
 from ._types import Floats
 from ._wide import Columns, is_wide, solve_wide
 
@@ -28,13 +23,9 @@ class Surface:
         self.sizes = norms(summary.root)
         self.values_per_step = summary.root.size
 
-    def gradient(self, scale: Floats) -> "_kernels.Gradient":
+    def slope(self, scale: Floats) -> "_kernels.Slope":
         """The kernel, on columns times `scale`."""
-        root = self.factor.root
-        table = _kernels.Table(
-            [np.ascontiguousarray(root) if len(root) else np.zeros((1, self.p + 1))]
-        )
-        return _kernels.Gradient(table, None, no_shift(self.p + 1) * scale)
+        return _kernels.RootSlope(self.factor.root, scale)
 
     @property
     def weight(self) -> float:
@@ -46,10 +37,11 @@ class Surface:
 
     def steepest_curvature(self) -> float:
         """The largest eigenvalue of the mean of x xᵀ, where x ends in a 1 for the intercept."""
-        design = np.zeros((len(self.factor.root) + 1, self.p + 1))
-        design[1:, :-1] = self.factor.root[:, :-1] / math.sqrt(self.factor.weight)
-        design[0, :-1], design[0, -1] = self.factor.origin[:-1], 1
-        largest = float(_lapack.svd(design)[1][0])
+        # The intercept's column takes the place of y: it has a mean of 1 and no spread.
+        origin, root = self.factor.origin.copy(), self.factor.root.copy()
+        origin[-1], root[:, -1] = 1, 0
+        raw = self.factor._replace(origin=origin, root=root).root_about(False)
+        largest = float(_lapack.svd(raw)[1][0]) / math.sqrt(self.factor.weight)
         return largest * largest
 
     def minimum(self) -> tuple[Floats, int]:
@@ -72,9 +64,9 @@ class RowSurface(Surface):
         self.sizes = columns.sizes
         self.values_per_step = columns.rows.table.rows * self.p
 
-    def gradient(self, scale: Floats) -> "_kernels.Gradient":
+    def slope(self, scale: Floats) -> "_kernels.Slope":
         rows = self.columns.rows
-        return _kernels.Gradient(rows.table, rows.weight_table, self.columns.shift * scale)
+        return _kernels.RowSlope(rows.table, rows.weight_table, self.columns.shift * scale)
 
     @property
     def weight(self) -> float:
@@ -85,13 +77,15 @@ class RowSurface(Surface):
         return Surface(factor(self.columns.rows, REFINED_TOLERANCE))
 
     def curvatures(self, factors: Floats) -> Floats:
+        if not is_wide(self.columns.rows):
+            return self._by_factor.curvatures(factors)
         return _lapack.top_eigenpairs(self.columns.gram(factors))[0]
 
     def steepest_curvature(self) -> float:
         if not is_wide(self.columns.rows):
             return self._by_factor.steepest_curvature()
         roots = self.columns.root_weights()[:, None] * math.sqrt(self.factor.weight)
-        gram = _lapack.add_gram(self.columns.gram(centred=False), roots)
+        gram = self.columns.gram(centred=False) + roots * roots.T
         return float(_lapack.top_eigenpairs(gram, 1)[0][0]) / self.factor.weight
 
     def minimum(self) -> tuple[Floats, int]:
@@ -104,8 +98,10 @@ class RowSurface(Surface):
         return RowSurface(Columns(rows.with_columns(rows.X, as_data(fitted, "y")))).minimum()[0]
 
 
-def surface_of(rows: Rows) -> Surface:
-    large = rows.table.rows * rows.table.columns > 2**18
-    if large and is_wide(rows) and (columns := Columns(rows)).ordinary:
+def surface_of(rows: Rows, learning_rate: float | str, max_iter: int) -> Surface:
+    """The rows themselves, if they are wide or the steps too few to repay a factor."""
+    n, q = rows.table.rows, rows.table.columns
+    few = not isinstance(learning_rate, str) and 10 * max_iter * (n - q / 2) < q * (n + 3 * q)
+    if n * q > 2**15 and (is_wide(rows) or few) and (columns := Columns(rows)).ordinary:
         return RowSurface(columns)
-    return Surface(factor(rows, REFINED_TOLERANCE if rows.table.columns == 2 else FINAL_TOLERANCE))
+    return Surface(factor(rows, REFINED_TOLERANCE if q == 2 else FINAL_TOLERANCE))

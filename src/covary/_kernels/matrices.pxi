@@ -1,5 +1,92 @@
 # Small steps on p × p results, where a NumPy call would cost more than the work.
 
+from libc.math cimport hypot
+
+
+cdef struct Matrix:
+    double* data
+    Py_ssize_t rows, columns, down, across  # the steps are in values
+
+
+cdef Matrix matrix_in(object array) except *:
+    """A float64 array with any strides. One dimension is one column."""
+    cdef Py_buffer view
+    PyObject_GetBuffer(array, &view, PyBUF_RECORDS_RO)
+    cdef bint fits = view.format[0] == b"d" and 1 <= view.ndim <= 2
+    cdef Matrix matrix = Matrix(<double*>view.buf, 0, 1, 0, 0)
+    if fits:
+        matrix.rows, matrix.down = view.shape[0], view.strides[0] // view.itemsize
+    if view.ndim == 2:
+        matrix.columns, matrix.across = view.shape[1], view.strides[1] // view.itemsize
+    PyBuffer_Release(&view)
+    if not fits:
+        raise BufferError("expected a float64 vector or matrix")
+    return matrix
+
+
+cdef inline Matrix transposed(Matrix matrix) noexcept nogil:
+    return Matrix(matrix.data, matrix.columns, matrix.rows, matrix.across, matrix.down)
+
+
+cdef inline double* entry(Matrix matrix, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+    return matrix.data + i * matrix.down + j * matrix.across
+
+
+cdef inline double dot(const double* a, const double* b, Py_ssize_t count) noexcept nogil:
+    cdef vec running = zero(), other = zero()
+    cdef Py_ssize_t i, whole = count // LANES * LANES
+    for i from 0 <= i < whole by LANES:
+        running, other = other, muladd(load(a + i), load(b + i), running)
+    return total(muladd(load_first(a + whole, count - whole), load_first(b + whole, count - whole),
+                        running) + other)
+
+
+cdef inline void add_multiple(double* out, double factor, const double* values,
+                              Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i, whole = count // LANES * LANES
+    cdef int rest = count - whole
+    for i from 0 <= i < whole by LANES:
+        store(out + i, muladd(splat(factor), load(values + i), load(out + i)))
+    store_first(out + whole, muladd(splat(factor), load_first(values + whole, rest),
+                                    load_first(out + whole, rest)), rest)
+
+
+cdef double norm_of(const double* values, Py_ssize_t count, Py_ssize_t step) noexcept nogil:
+    cdef double squares = dot(values, values, count) if step == 1 else 0, size = 0, scale
+    cdef Py_ssize_t i
+    for i in range(0 if step == 1 else count):
+        squares += values[i * step] * values[i * step]
+    if 1e-280 < squares < 1e280:
+        return sqrt(squares)
+    for i in range(count):
+        size += abs(values[i * step])
+    scale, squares = lane(scale_for(splat(size)), 0), 0
+    for i in range(count if size else 0):
+        squares += (values[i * step] * scale) * (values[i * step] * scale)
+    return sqrt(squares) / scale
+
+
+def norms(array, int axis=0):
+    """Euclidean norms along an axis of a matrix, which neither overflow nor underflow."""
+    cdef Matrix matrix = transposed(matrix_in(array)) if axis else matrix_in(array)
+    result = empty(matrix.columns)
+    cdef double* out = doubles(result, matrix.columns)
+    for j in range(matrix.columns):
+        out[j] = norm_of(entry(matrix, 0, j), matrix.rows, matrix.down)
+    return result
+
+
+def length(array):
+    """The Euclidean norm of all the entries."""
+    cdef Matrix matrix = matrix_in(array)
+    cdef double result = 0
+    if matrix.across == 1 and matrix.columns > 1:
+        matrix = transposed(matrix)
+    for j in range(matrix.columns):
+        result = hypot(result, norm_of(entry(matrix, 0, j), matrix.rows, matrix.down))
+    return result
+
+
 cdef void centre_products(double* matrix, Py_ssize_t width, Py_ssize_t p, const double* sums,
                           const double* deviations) noexcept nogil:
     """Turn a padded upper triangle about a shift into full, contiguous co-moments."""
@@ -49,23 +136,29 @@ def to_correlations(comoments):
     return comoments
 
 
-def orient(const double[:, :] axes, double tie):
-    """A copy of the rows, each with its largest entry positive: the first of those that reach
-    `tie` times the largest."""
-    cdef Py_ssize_t i, j, count = axes.shape[0], p = axes.shape[1]
-    result = empty((count, p))
-    cdef double* out = doubles(result, count * p)
-    cdef double largest, sign
-    for i in range(count):
+def orient(axes, rounding):
+    """A copy of the rows, each with its largest entry positive: the first of those that tie, to
+    within what the columns' `rounding` allows."""
+    cdef Matrix given = matrix_in(axes)
+    cdef Py_ssize_t i, j, p = given.columns
+    cdef const double* spacing = doubles(rounding, p)
+    result = empty((given.rows, p))
+    cdef double* out = doubles(result, given.rows * p)
+    cdef double largest, sign, tie = 1 - 1e-9
+    for j in range(p):
+        tie = 1 - 1e-6 if spacing[j] > 1e-9 else tie
+    for i in range(given.rows):
         largest = 0
         for j in range(p):
-            largest = max(largest, abs(axes[i, j]))
+            out[j] = entry(given, i, j)[0]
+            largest = max(largest, abs(out[j]))
         j = 0
-        while abs(axes[i, j]) < tie * largest:
+        while abs(out[j]) < tie * largest:
             j += 1
-        sign = -1 if axes[i, j] < 0 else 1
+        sign = -1 if out[j] < 0 else 1
         for j in range(p):
-            out[i * p + j] = sign * axes[i, j]
+            out[j] *= sign
+        out += p
     return result
 
 
@@ -82,25 +175,9 @@ def upper_part(matrix, Py_ssize_t rows):
     return result.T
 
 
-def row_norms(Table table not None):
-    """The Euclidean norm of each row of a float64 array, without overflow or underflow."""
-    cdef Patch patch = patch_at(table.blocks, 0, 0)
-    result = empty(table.rows)
-    cdef double* out = doubles(result, table.rows)
-    cdef double value, size, scale, squares
-    cdef Py_ssize_t i, j
-    assert patch.kind == FLOAT64
-    for i in range(table.rows):
-        size = squares = 0
-        for j in range(table.columns):
-            value = (<const double*>(patch.data + j * patch.column_stride))[0]
-            size, squares = size + abs(value), squares + value * value
-        scale = lane(scale_for(splat(size)), 0)
-        if scale != 1:
-            squares = 0
-            for j in range(table.columns):
-                value = (<const double*>(patch.data + j * patch.column_stride))[0] * scale
-                squares += value * value
-        out[i] = sqrt(squares) / scale
-        patch.data += patch.row_stride
-    return result
+def uncentred(Products products not None):
+    """The products as they were summed, as a full matrix that takes the place of `values`."""
+    cdef Py_ssize_t p = products.columns
+    cdef double* nothing = products.arena.zeros(p)
+    centre_products(doubles(products.values, 0), products.width, p, nothing, nothing)
+    return ndarray((p, p), buffer=products.values)

@@ -36,74 +36,68 @@ cdef class Newton:
     goes to `residual_sums`, whose result gives the next step. Weights are in units of `unit`.
     """
     cdef readonly object shift, point
-    cdef readonly double inflation  # the sum of the variance inflation factors
     cdef Arena arena
     cdef Shift centres
-    cdef Py_ssize_t p, rank
-    cdef double weight, alpha
+    cdef Py_ssize_t p
+    cdef double weight, alpha, root_unit
     cdef bint intercept
-    cdef double* whitener
     cdef double* at
     cdef double* move
     cdef double* work
 
-    def __cinit__(self, sizes, origin, offset, const double[:, :] whitener, double weight,
-                  double alpha, bint intercept, double unit):
-        cdef Py_ssize_t i, j, q = len(sizes)
+    def __cinit__(self, sizes, origin, offset, Py_ssize_t p, double weight, double alpha,
+                  bint intercept, double unit):
+        cdef Py_ssize_t j, q = len(sizes)
         cdef const double* size = doubles(sizes, q)
         cdef const double* high = doubles(origin, q)
         cdef const double* low = doubles(offset, q)
         cdef int exponent
-        self.p, self.rank = whitener.shape[0], whitener.shape[1]
-        self.intercept = intercept
+        self.p, self.intercept, self.root_unit = p, intercept, sqrt(unit)
         self.weight, self.alpha = weight / unit, alpha / unit
         self.shift, self.point, self.arena = empty((3, q)), empty(self.p + 1), Arena()
         self.centres, self.at = shift_in(self.shift, q), doubles(self.point, 0)
-        self.whitener = self.arena.take((self.p + 1) * (self.rank + 1))
-        self.move = self.whitener + self.p * self.rank
-        self.work = self.move + self.p + 1
+        self.move = self.arena.take(4 * p + 1)
+        self.work = self.move + p + 1
         for j in range(q):
             frexp(max(size[j] / sqrt(unit), 1e-300) if size[j] else 1, &exponent)
             self.centres.scale[j] = ldexp(1, -exponent)
             self.centres.origin[j] = high[j] * self.centres.scale[j] * intercept
             self.centres.offset[j] = low[j] * self.centres.scale[j] * intercept
-        cdef double value
-        for j in range(self.p):
-            for i in range(self.rank):
-                value = whitener[j, i] * (sqrt(unit) / self.centres.scale[j])
-                self.whitener[j * self.rank + i] = value
-                self.inflation += value * value
 
-    def start(self, const double[:, :] coef, Py_ssize_t k):
-        """Start from target k's coefficients, and return that target's scale."""
+    def start(self, coefficients, Py_ssize_t k):
+        """Start from target k's coefficients. Return that target's scale, and their length."""
+        cdef Matrix coef = matrix_in(coefficients)
         cdef Py_ssize_t j, y = self.p + k
         self.at[self.p] = self.centres.offset[y]
         for j in range(self.p):
-            self.at[j] = coef[j, k] / self.centres.scale[j] * self.centres.scale[y]
+            self.at[j] = entry(coef, j, k)[0] / self.centres.scale[j] * self.centres.scale[y]
             self.at[self.p] -= self.centres.offset[j] * self.at[j]
-        return self.centres.scale[y]
+        return self.centres.scale[y], norm_of(self.at, self.p, 1)
 
     cdef inline double pull(self, Py_ssize_t j, double coef) noexcept:
         """The ridge penalty's share of the gradient."""
         return self.alpha * self.centres.scale[j] * coef * self.centres.scale[j]
 
-    def step(self, sums):
+    def step(self, sums, whitener):
         """Find the next step. Return the residual sum before and after it, and its length."""
-        cdef Py_ssize_t i, j, p = self.p
+        cdef Py_ssize_t i, j, p = self.p, rank = whitener.shape[1]
+        cdef const double* columns = doubles(whitener.T, p * rank)
         cdef double* gradient = doubles(sums, p + 2)
-        cdef double residuals = gradient[p], before = gradient[p + 1], descent, squares = 0
+        cdef double residuals = gradient[p], before = gradient[p + 1], squares = 0
         self.move[p] = residuals / self.weight * self.intercept
         cdef double after = before - self.move[p] * residuals
-        memset(self.work, 0, self.rank * sizeof(double))
+        cdef double* descent = self.work
+        cdef double* units = descent + p
+        cdef double* column = units + p
         for j in range(p):
             gradient[j] -= self.centres.offset[j] * residuals
-            descent = gradient[j] - self.pull(j, self.at[j])
-            for i in range(self.rank):
-                self.work[i] += self.whitener[j * self.rank + i] * descent
+            descent[j], self.move[j] = gradient[j] - self.pull(j, self.at[j]), 0
+            units[j] = self.root_unit / self.centres.scale[j]
+        for i in range(rank):
+            for j in range(p):
+                column[j] = columns[i * p + j] * units[j]
+            add_multiple(self.move, dot(column, descent, p), column, p)
         for j in range(p):
-            self.move[j] = 0
-            for i in range(self.rank):
-                self.move[j] += self.whitener[j * self.rank + i] * self.work[i]
             self.move[p] -= self.centres.offset[j] * self.move[j]
             after -= self.move[j] * (gradient[j] + self.pull(j, self.at[j] + self.move[j]))
             squares += self.move[j] * self.move[j]
@@ -113,10 +107,12 @@ cdef class Newton:
         for j in range(self.p + 1):
             self.at[j] += self.move[j]
 
-    def finish(self, double[:, :] coef, Py_ssize_t k):
+    def finish(self, coefficients, Py_ssize_t k):
         """Write the coefficients after the last step, and return the intercept."""
+        cdef Matrix coef = matrix_in(coefficients)
         cdef Py_ssize_t j, y = self.p + k
         for j in range(self.p):
-            coef[j, k] = (self.at[j] + self.move[j]) * self.centres.scale[j] / self.centres.scale[y]
+            entry(coef, j, k)[0] = (
+                (self.at[j] + self.move[j]) * self.centres.scale[j] / self.centres.scale[y])
         return exact_value(self.centres.origin[y], self.centres.origin, self.p, self.at,
                            self.move) / self.centres.scale[y]

@@ -55,50 +55,47 @@ cdef void read_exactly(Table table, Py_ssize_t row, Py_ssize_t rows, Shift shift
                 store(high + height + i, x.low)
 
 
-def residual_sums(Table table not None, Table weights, bint omit, shift, coefficients,
-                  Py_ssize_t target, Py_ssize_t row, Py_ssize_t stop, each=None):
-    """With x the first p columns and y column `target`, each less its origin, and with
-    r = y - x @ coefficients[:p] - coefficients[p]: the sums of w r x, w r and w r².
+@cython.final
+cdef class ResidualJob(Job):
+    cdef Table table, weights
+    cdef bint omit
+    cdef Shift shift
+    cdef const double* coef
+    cdef Py_ssize_t p, target, row, height, room
+    cdef double* memory  # `room` values for each thread
+    cdef Twofold* parts  # p + 2 sums for each slot
+    cdef Twofold* sums
+    cdef double* each
 
-    Each comes as a high part, in row 0, and a low part, in row 1. `each`, if given, gets every r.
-    """
-    cdef Py_ssize_t p = len(coefficients) - 1
-    cdef const double* coef = doubles(coefficients, p + 1)
-    cdef Shift centres = shift_in(shift, table.columns)
-    cdef Py_ssize_t height = min(round_up(stop - row, LANES), 32 if table.by_rows else 128)
-    cdef Py_ssize_t i, j, rows, step = 2 * height + LANES
-    result = empty((2, p + 2))
-    cdef double* out = doubles(result, 2 * (p + 2))
-    cdef Arena arena = Arena()
-    cdef Py_ssize_t width = round_up(table.columns, LANES)
-    cdef double* panel = arena.zeros(width * (step + height + 1) + step + 2 * LANES * (p + 2))
-    cdef double* residuals = panel + target * step
-    cdef double* weight = panel + width * step
-    cdef double* stage = weight + step
-    cdef double* nothing = stage + width * height
-    cdef Twofold* sums = <Twofold*>(nothing + width)
-    cdef Twofold r, x, weighted, running
-    cdef vec w
-    cdef double* kept = NULL if each is None else doubles(each, stop - row)
-    with nogil:
-        while row < stop:
-            rows = min(height, stop - row)
-            weigh_rows(weights, row, rows, False, NULL, 0, 0, weight)
-            read_exactly(table, row, rows, centres, Shift(centres.scale, nothing, nothing), stage,
-                         panel, height)
-            for j in range(table.columns if omit else 0):
+    cdef void work(self, Task task) noexcept nogil:
+        cdef Py_ssize_t i, j, rows, p = self.p, height = self.height, step = 2 * height + LANES
+        cdef Py_ssize_t row = self.row + task.start, width = round_up(self.table.columns, LANES)
+        cdef double* panel = self.memory + task.thread * self.room
+        cdef double* residuals = panel + self.target * step
+        cdef double* weight = panel + width * step
+        cdef double* stage = weight + step
+        cdef double* nothing = stage + width * height
+        cdef Twofold* sums = self.parts + task.slot * (p + 2)
+        cdef Twofold r, x, weighted, running
+        cdef vec w
+        memset(sums, 0, (p + 2) * sizeof(Twofold))
+        while row < self.row + task.stop:
+            rows = min(height, self.row + task.stop - row)
+            weigh_rows(self.weights, row, rows, False, NULL, 0, 0, weight)
+            read_exactly(self.table, row, rows, self.shift,
+                         Shift(self.shift.scale, nothing, nothing), stage, panel, height)
+            for j in range(self.table.columns if self.omit else 0):
                 drop_gaps(panel + j * step, rows, weight)
             for i from 0 <= i < rows by LANES:
                 r = Twofold(load(residuals + i), load(residuals + height + i))
-                add_product(&r, exactly(splat(-coef[p])), exactly(splat(1)))
+                add_product(&r, exactly(splat(-self.coef[p])), exactly(splat(1)))
                 for j in range(p):
                     x = Twofold(load(panel + j * step + i), load(panel + j * step + height + i))
-                    add_product(&r, x, exactly(splat(-coef[j])))
+                    add_product(&r, x, exactly(splat(-self.coef[j])))
                 w = load(weight + i)
                 r = normalised(present(r, w))
-                if kept != NULL:
-                    store_first(kept, r.high, lanes_left(rows - i))
-                    kept += LANES
+                if self.each:
+                    store_first(self.each + row - self.row + i, r.high, lanes_left(rows - i))
                 weighted = exactly(zero())
                 add_product(&weighted, r, exactly(w))
                 add_product(&sums[p], weighted, exactly(splat(1)))
@@ -113,13 +110,42 @@ def residual_sums(Table table not None, Table weights, bint omit, shift, coeffic
                                 Twofold(load(residuals + i), load(residuals + height + i)))
                 sums[j] = normalised(running)
             row += rows
-        for j in range(p + 2):
-            running = exactly(zero())
-            for i in range(LANES):
-                add_product(&running, Twofold(splat(lane(sums[j].high, i)),
-                                              splat(lane(sums[j].low, i))), exactly(splat(1)))
-            running = normalised(running)
-            out[j], out[p + 2 + j] = lane(running.high, 0), lane(running.low, 0)
+
+    cdef int gather(self, int slot, bint is_first) except -1:
+        cdef Py_ssize_t j
+        for j in range(self.p + 2):
+            add_product(&self.sums[j], self.parts[slot * (self.p + 2) + j], exactly(splat(1)))
+            self.sums[j] = normalised(self.sums[j])
+
+
+def residual_sums(Table table not None, Table weights, bint omit, shift, coefficients,
+                  Py_ssize_t target, Py_ssize_t row, Py_ssize_t stop, each=None):
+    """With x the first p columns and y column `target`, each less its origin, and with
+    r = y - x @ coefficients[:p] - coefficients[p]: the sums of w r x, w r and w r², each rounded
+    once. `each`, if given, gets every r."""
+    cdef Py_ssize_t i, j, p = len(coefficients) - 1, width = round_up(table.columns, LANES)
+    cdef ResidualJob job = ResidualJob.__new__(ResidualJob)
+    job.table, job.weights, job.omit, job.p, job.target, job.row = table, weights, omit, p, target, row
+    job.shift, job.coef = shift_in(shift, table.columns), doubles(coefficients, p + 1)
+    job.each = NULL if each is None else doubles(each, stop - row)
+    cdef double cost = 8 * (table.columns + 2)
+    job.cut(stop - row, cost, task_length(stop - row, cost, 32), 4)
+    job.height = min(round_up(stop - row, LANES), 32 if table.by_rows else 128)
+    job.room = (width + 1) * (3 * job.height + LANES + 8)
+    cdef Arena arena = Arena()
+    job.memory = arena.zeros(job.threads * job.room + 2 * LANES * (p + 2) * (job.slots + 1))
+    job.sums = <Twofold*>(job.memory + job.threads * job.room)
+    job.parts = job.sums + p + 2
+    job.run()
+    result = empty(p + 2)
+    cdef double* out = doubles(result, p + 2)
+    cdef Twofold running
+    for j in range(p + 2):
+        running = exactly(zero())
+        for i in range(LANES):
+            add_product(&running, Twofold(splat(lane(job.sums[j].high, i)),
+                                          splat(lane(job.sums[j].low, i))), exactly(splat(1)))
+        out[j] = lane(running.high + running.low, 0)
     return result
 
 

@@ -24,7 +24,7 @@ from .._solve import Solution, solve
 from .._statistics import mean, var
 from .._surface import Surface, surface_of
 from .._types import Floats, Values
-from .._wide import Columns, is_wide
+from .._wide import is_wide
 from ._base import Attributes, Estimator, Fitted, check_width, fitting, kept_from_fit
 from ._outputs import output_type, project
 from ._sample import Sample, read_target
@@ -135,6 +135,12 @@ def _singular_of(root: Floats, n: int, dtype: type) -> Attributes:
     return {"singular_": _lapack.svd(root)[1][:n].astype(dtype)}
 
 
+def _singular_of_wide(row_products: Floats, rank: int, dtype: type) -> Attributes:
+    squares = _lapack.top_eigenpairs(row_products)[0]
+    squares[rank:] = 0
+    return {"singular_": np.sqrt(squares).astype(dtype)}
+
+
 class LinearRegression(Regressor, linear_model.LinearRegression):
     """Ordinary least squares, with the parameters and attributes of scikit-learn's class.
 
@@ -187,14 +193,11 @@ class LinearRegression(Regressor, linear_model.LinearRegression):
         self.__dict__.update(_least_squares(solution, sample.flat, self._dtype))
         self._summary = kept_from_fit(solution.factor, p)
         singular = partial(_singular_of, solution.root[:, :p], solution.factor.n, self._dtype)
-        if self._summary:
-            self._defer(("singular_",), singular)
-        elif len(solution.root) or not rows:
-            self.__dict__.update(singular())
-        else:
-            squares = _lapack.top_eigenpairs(Columns(rows).gram(centred=intercept))[0]
-            squares[solution.rank :] = 0
-            self.singular_ = np.sqrt(squares).astype(self._dtype)
+        if solution.row_products is not None:
+            singular = partial(_singular_of_wide, solution.row_products, self.rank_, self._dtype)
+        elif not self._summary:  # this root is a copy of the rows, and is not kept
+            singular = singular().copy
+        self._defer(("singular_",), singular)
         return self
 
     @fitting
@@ -385,7 +388,8 @@ class GradientDescentRegressor(Regressor, RegressorMixin, BaseEstimator):
             if sample.y.columns > 1:
                 raise ValueError(f"y should be a 1d array, but has {sample.y.columns} columns")
             column_or_1d(np.empty((1, 1)), warn=True)  # for its warning about a column vector
-        surface = surface_of(sample.rows) if sample.rows else Surface(sample.summary())
+        rows, plan = sample.rows, (self.learning_rate, self.max_iter)
+        surface = surface_of(rows, *plan) if rows else Surface(sample.summary())
         options = {name: getattr(self, name) for name in self._parameter_constraints}
         descent = descend(surface, **options)
         self._begin(sample)

@@ -66,7 +66,7 @@ def _published(spectrum: Spectrum, n_components: Any, whiten: bool, dtype: type)
 
 def _decomposed(summary: Factor, n_components: Any, whiten: bool, dtype: type) -> Attributes:
     _check_count(n_components, min(summary.n, len(summary.origin)), NotFittedError)
-    return _published(of_factor(summary, False), n_components, whiten, dtype)
+    return _published(of_factor(summary, False, _choice(n_components)), n_components, whiten, dtype)
 
 
 def _merge(kept: Factor | Spectrum, batch: Factor) -> Factor:
@@ -128,7 +128,7 @@ class PCA(Estimator, decomposition.PCA):
         if sample.rows and p >= 32:  # with fewer, keeping a factor for `partial_fit` costs little
             spectrum = by_fastest_route(sample.rows, _choice(self.n_components), False)
         else:
-            spectrum = of_factor(sample.summary(), False)
+            spectrum = of_factor(sample.summary(), False, _choice(self.n_components))
             _check_count(self.n_components, min(spectrum.factor.n, p))
         found = _published(spectrum, self.n_components, self.whiten, sample.X.output_type())
         self._begin(sample)
