@@ -1,3 +1,12 @@
+/* Let another thread have this core, if one is waiting for it. */
+#ifdef _WIN32
+__declspec(dllimport) int __stdcall SwitchToThread(void);
+#define give_way SwitchToThread
+#else
+#include <sched.h>
+#define give_way sched_yield
+#endif
+
 /* The x86-64 feature level that both the CPU and the operating system support:
    3 for AVX2, 4 for AVX-512, otherwise 1. CPUID and XCR0 are read directly because
    __builtin_cpu_supports does not link under clang-cl. */
@@ -5,7 +14,7 @@
 #include <cpuid.h>
 #define HAS(bits, wanted) (((bits) & (wanted)) == (wanted))
 
-static int feature_level(void) {
+static inline int feature_level(void) {
     unsigned a, b, c, d, basic, extended, structured, saved;
     if (!__get_cpuid(1, &a, &b, &basic, &d) || !__get_cpuid(0x80000001, &a, &b, &extended, &d)
         || !__get_cpuid_count(7, 0, &a, &structured, &c, &d))
@@ -20,5 +29,5 @@ static int feature_level(void) {
     return HAS(structured, 0xd0030000u) && HAS(saved, 0xe0u) ? 4 : 3;
 }
 #else
-static int feature_level(void) { return 1; }
+static inline int feature_level(void) { return 1; }
 #endif

@@ -10,6 +10,9 @@ from libc.time cimport timespec, timespec_get
 cdef extern from "<time.h>":
     int TIME_UTC
 
+cdef extern from "cpu.h" nogil:
+    int give_way()
+
 cdef extern from "<stdatomic.h>" nogil:
     ctypedef int atomic_int
     int atomic_load(atomic_int*)
@@ -91,6 +94,8 @@ cdef void wait_while(Seat* seat, int state, int asleep, PyThread_type_lock bell)
     """Spin for a moment, and then sleep. Whoever ends the state `asleep` rings the bell."""
     cdef int64_t since = now()
     while atomic_load(&seat.state) == state:
+        if now() - since > 5000:  # the thread that this one waits for may share its core
+            give_way()
         if not lately(since) and change(seat, state, asleep):
             PyThread_acquire_lock(bell, WAIT_LOCK)
             return
