@@ -2,7 +2,7 @@
 
 import bisect
 import itertools
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -11,13 +11,14 @@ from . import _kernels
 from ._input import Data, check_same_rows
 from ._keys import key_index, read_keys
 from ._many import MakeIndex
-from ._parallel import TASK_VALUES, fold, fold_ranges, rows_per_task
+from ._parallel import TASK_VALUES, fold, rows_per_task
 from ._regression import fit_rows, regression_from
 from ._rows import Rows
 from ._series import Series, evaluate, summarise
 from ._subsets import Model, Subsets
 from ._types import Floats, Values
 
+_FEW_COLUMNS = 24  # up to which a regression's products are added up a row at a time
 _LARGE_GROUP = 16_384  # rows, from which a group is worth a call of its own
 
 
@@ -38,19 +39,17 @@ class Groups(Subsets):
     _MAX_INFLATION = 1e6
 
     def __init__(self, keys: Values) -> None:
-        read = read_keys(keys)
-        self._codes, self._count = read.codes, len(read.levels[0])
-        self._rows = Data("keys", [], read.codes.shape, None, read.index)
-        self._make_index = partial(key_index, read.levels, read.names)
-        self.keys: Any = read.levels[0]
-        if len(read.levels) > 1:
-            names = [f"key{j}" if name is None else str(name) for j, name in enumerate(read.names)]
+        self._codes, levels, names, index = read_keys(keys)
+        self._count = len(levels[0])
+        self._rows = Data("keys", [], self._codes.shape, None, index)
+        self._make_index = partial(key_index, levels, names)
+        self.keys: Any = levels[0]
+        if len(levels) > 1:
+            names = [f"key{j}" if name is None else str(name) for j, name in enumerate(names)]
             if len(set(names)) < len(names):
                 names = [f"{name}_{j}" for j, name in enumerate(names)]
-            self.keys = np.rec.fromarrays(
-                read.levels, [(n, v.dtype) for n, v in zip(names, read.levels)]
-            )
-        self.keys.setflags(write=False)
+            self.keys = np.rec.fromarrays(levels, [(n, v.dtype) for n, v in zip(names, levels)])
+        self.keys.setflags(False)
 
     def __repr__(self) -> str:
         return f"Groups({self._count} keys, {len(self._codes)} rows)"
@@ -61,68 +60,34 @@ class Groups(Subsets):
     def _index(self, inputs: list[Data]) -> MakeIndex:
         return self._make_index
 
-    @cached_property
-    def _sizes(self) -> Any:
-        sizes = np.zeros(self._count, np.intp)
-        _kernels.count_rows(self._codes, sizes)
-        return sizes
-
-    def _sort(self, groups: Any) -> tuple[Any, Any]:
-        """The rows of some groups, one group after another, and the bounds between them."""
-        bounds = np.concatenate([[0], self._sizes[groups].cumsum()])
-        cursors = np.full(self._count, -1, np.intp)
-        cursors[groups] = bounds[:-1]
-        order = np.empty(bounds[-1], np.intp)
-        _kernels.sort_rows(self._codes, cursors, order)
-        return order, bounds
-
-    @cached_property
-    def _sorted(self) -> tuple[Any, Any]:
-        return self._sort(slice(None))
+    def _sort(self, wanted: Any) -> tuple[Any, Any, Any]:
+        """Some groups' rows, group by group, the bounds between them, and their numbers."""
+        wanted = np.ascontiguousarray(wanted)
+        return *_kernels.sort_rows(self._codes, wanted.view(np.uint8)), wanted.nonzero()[0]
 
     def _answer_series(self, series: Series, omit: bool, statistic: str, ddof: float) -> Floats:
-        n, columns, groups = series.x.rows, series.x.columns, self._count
-        arrays = sum(len(data.arrays()) for data in series.inputs)
-        if columns >= max(n / 8, arrays * max(2 * groups, 64)):
-            return self._answer_wide(series, omit, statistic, ddof)
-        answer = _kernels.Answer(statistic, columns * groups, ddof)
-        # Each part of the rows has a record for every group, so it must be long to be worth one.
-        step = max(TASK_VALUES // 8, n // 64, 32 * groups)
-        step = min(step, max(n // 2 + 1, 2 * groups, TASK_VALUES // 8))
+        answer = _kernels.Answer(statistic, series.x.columns * self._count, ddof)
+        values, doubts = _kernels.scatter_series(
+            series.x, series.y, series.weights, omit, answer, self._codes
+        )
+        if doubts is None:
+            return values
+        columns, groups = doubts.any(axis=1).nonzero()[0], doubts.any(axis=0)
+        if len(columns) > max(np.count_nonzero(groups), 16):
+            self._redo_groups(values, groups, series, omit, statistic, ddof)
+            return values
+        for column in columns.tolist():
+            inputs = _by_role(series, [[data.column(column)] for data in series.inputs])
+            order, bounds, redone = self._sort(doubts[column])
+            answer = _kernels.Answer(statistic, len(redone), ddof)
+            _walk(inputs, order, bounds, np.arange(len(redone)), omit, answer, None)
+            values[:, column, redone] = answer.values
+        return values
 
-        def walker() -> "_kernels.Walker":
-            return _kernels.Walker(series.x, series.y, series.weights, None, omit, answer)
-
-        def one_column(column: int) -> None:
-            parts = fold_ranges(
-                lambda start, stop: [
-                    _kernels.scatter(walker(), self._codes, groups, column, start, stop)
-                ],
-                n,
-                step,
-                list.__add__,
-            )
-            doubtful = np.zeros(groups, np.uint8)
-            fold_ranges(
-                lambda start, stop: _kernels.answer_groups(
-                    walker(), parts, column * groups, start, stop, doubtful
-                ),
-                groups,
-                max(2**15 // len(parts), 256),
-            )
-            if len(redo := doubtful.nonzero()[0]):
-                inputs = _by_role(series, [[data.column(column)] for data in series.inputs])
-                _walk(inputs, *self._sort(redo), redo + column * groups, omit, answer, None)
-
-        if n <= step and n * columns > TASK_VALUES // 8:
-            fold(one_column, columns, lambda *_: None)
-        else:
-            for column in range(columns):
-                one_column(column)
-        return answer.values.reshape(len(answer.values), columns, groups)
-
-    def _answer_wide(self, series: Series, omit: bool, statistic: str, ddof: float) -> Floats:
-        """Many short series go a group at a time, as in the plain call."""
+    def _redo_groups(
+        self, values: Floats, wanted: Any, series: Series, omit: bool, statistic: str, ddof: float
+    ) -> None:
+        """All the series of a group at a time, as in the plain call."""
         columns, inputs = series.x.columns, [data.joined() for data in series.inputs]
         repeats = [1 if len(data.shape) > 1 else columns for data in series.inputs]
         step = max(TASK_VALUES // columns, 64)
@@ -138,33 +103,40 @@ class Groups(Subsets):
             parts = map(part, np.array_split(rows, len(rows) // step + 1))
             return evaluate(reduce(_kernels.merge_summaries, parts), statistic, ddof)
 
-        order, bounds = self._sorted
-        answer = _kernels.Answer(statistic, self._count * columns)
-        values = answer.values.reshape(len(answer.values), self._count, columns)
-        for group, (start, stop) in enumerate(itertools.pairwise(bounds)):
-            values[:, group] = one_group(order[start:stop])
-        return values.transpose(0, 2, 1)
+        order, bounds, groups = self._sort(wanted)
+        for group, (start, stop) in zip(groups, itertools.pairwise(bounds)):
+            values[:, :, group] = one_group(order[start:stop])
 
     def _answer_model(self, rows: Rows, model: Model) -> Floats:
-        assert rows.y is not None
+        """From sums of products; where those lose digits, by rotations; failing that, alone."""
         answer = _kernels.Answer.for_models(rows.X.columns, self._count, 1)
+        fields, table = answer.values, rows.table
+        if table.columns <= min(_FEW_COLUMNS, 2 * table.rows // self._count):
+            doubts = _kernels.scatter_models(
+                table, rows.weight_table, rows.omit, answer, self._codes, tuple(model)
+            )
+            if doubts is None:
+                return fields
+        else:
+            doubts = np.ones(self._count, bool)
+        assert rows.y is not None
         X, y = rows.X.joined(), rows.y.joined()
         weights = None if rows.weights is None else [rows.weights]
-        order, bounds = self._sorted
-        large = self._sizes >= _LARGE_GROUP
-        small = (~large).nonzero()[0]
-        runs = self._sort(small) if len(small) < len(large) else (order, bounds)
-        _walk([X + y, None, weights], *runs, small, rows.omit, answer, model)
-        fields = answer.values
-        for group in (large | (fields[1] < 0)).nonzero()[0].tolist():
-            taken = order[bounds[group] : bounds[group + 1]]
+        runs = order, bounds, groups = self._sort(doubts)
+        if (large := np.diff(bounds) >= _LARGE_GROUP).any():
+            small = doubts.copy()
+            small[groups[large]] = False
+            runs = self._sort(small)
+        _walk([X + y, None, weights], *runs, rows.omit, answer, model)
+        for k in (large | (fields[1, groups] < 0)).nonzero()[0].tolist():
+            taken = order[bounds[k] : bounds[k + 1]]
             own = Rows(
                 Data("X", _take(X, taken), (len(taken), rows.X.columns)),
                 Data("y", _take(y, taken), taken.shape),
                 weights and _take(weights, taken)[0],
                 "omit" if rows.omit else "propagate",
             )
-            fields[:, group] = _fit_alone(own, model)
+            fields[:, groups[k]] = _fit_alone(own, model)
         return fields
 
 

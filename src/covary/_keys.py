@@ -8,7 +8,6 @@ import numpy as np
 
 from . import _frames, _kernels
 from ._convert import is_lazy
-from ._parallel import fold_ranges, rows_per_task
 from ._types import Values
 
 
@@ -20,6 +19,9 @@ class Keys(NamedTuple):
 
 
 def read_keys(keys: Values) -> Keys:
+    if type(keys) is np.ndarray and keys.ndim == 1 and keys.dtype.kind != "V":
+        codes, distinct = _encode_array(keys)
+        return Keys(codes, [distinct], [None], None)
     columns, names = _key_columns(keys)
     if not columns:
         raise ValueError("keys has no columns")
@@ -136,7 +138,7 @@ def _encode_arrow(column: Any, arrow: Any) -> tuple[Any, Any]:
         order = import_module("pyarrow.compute").sort_indices(dictionary)
         return _in_order(codes, keys, order.to_numpy())
     ranks, distinct = _encode_array(keys)
-    return _look_up(codes, 0, ranks), distinct
+    return _renumbered(codes, ranks), distinct
 
 
 _ENCODERS = {"pandas": _encode_pandas, "polars": _encode_polars, "pyarrow": _encode_arrow}
@@ -158,45 +160,20 @@ def _encode_array(keys: Any, missing: Any = None) -> tuple[Any, Any]:
         return _encode_objects(keys.tolist())
     if kind not in "biufmMSU":
         raise TypeError(f"keys must be numbers, text or dates, not {keys.dtype}")
-    keys = np.ascontiguousarray(keys, keys.dtype.newbyteorder("="))
+    if not (keys.dtype.isnative and keys.flags.c_contiguous and keys.flags.aligned):
+        keys = keys.astype(keys.dtype.newbyteorder("="))
     if kind in "bimM" or (kind == "u" and keys.itemsize < 8):
         numbers = keys.view(np.int64) if kind in "mM" else keys
-        lowest, highest = _over_keys(
-            numbers, lambda part, _: _kernels.key_range(part), lambda a, b: (min(a + b), max(a + b))
-        )
-        if highest - lowest < min(max(2 * len(keys), 1024), 2**31 - 1):
-            codes, found = _encode_dense(numbers, lowest, highest - lowest + 1)
-            return codes, found.astype(keys.dtype, copy=False)
+        if kind == "u" or keys.itemsize < 4:
+            numbers = keys.astype(np.int64 if keys.itemsize == 4 else np.int32)
+        if dense := _kernels.number_integers(numbers):
+            return dense[0], dense[1].astype(keys.dtype, copy=False)
     return _encode_by_hash(keys)
 
 
-def _over_keys(numbers: Any, task: Any, combine: Any = lambda *_: None, least: int = 0) -> Any:
-    """Fold task(some keys as int64, their rows) over ranges of at least `least` rows."""
-    return fold_ranges(
-        lambda start, stop: task(
-            numbers[start:stop].astype(np.int64, copy=False), slice(start, stop)
-        ),
-        len(numbers),
-        max(rows_per_task(len(numbers), 2), least),
-        combine,
-    )
-
-
-def _encode_dense(numbers: Any, lowest: int, size: int) -> tuple[Any, Any]:
-    def mark(part: Any, _: slice) -> Any:
-        present = np.zeros(size, np.uint8)  # each task's own, or threads would fight over it
-        _kernels.mark_present(part, lowest, present)
-        return present
-
-    found = _over_keys(numbers, mark, np.bitwise_or, size).view(bool).nonzero()[0]
-    ranks = np.empty(size, np.int32)
-    ranks[found] = np.arange(len(found))
-    return _look_up(numbers, lowest, ranks), found + lowest
-
-
-def _look_up(numbers: Any, lowest: int, table: Any) -> Any:
-    codes = np.empty(len(numbers), np.int32)
-    _over_keys(numbers, lambda part, rows: _kernels.look_up(part, lowest, table, codes[rows]))
+def _renumbered(codes: Any, numbers: Any) -> Any:
+    codes = codes.astype(np.int32)
+    _kernels.renumber(codes, numbers)
     return codes
 
 
@@ -207,11 +184,9 @@ def _encode_by_hash(keys: Any) -> tuple[Any, Any]:
     else:
         words = np.add(keys, 0.0, dtype=np.float64) if kind == "f" else keys  # -0.0 is 0.0
         words = words.astype(np.int64) if words.itemsize < 8 else words
-    codes = np.empty(len(keys), np.int32)
-    count = _kernels.number_keys(words.view(np.uint64).reshape(len(keys), -1), codes)
-    # Codes rise by one at each key's first row.
-    first_rows = np.searchsorted(np.maximum.accumulate(codes), np.arange(count, dtype=np.int32))
-    return _in_order(codes, keys[first_rows])
+    codes, first_rows = np.empty(len(keys), np.int32), np.empty(len(keys), np.int32)
+    count = _kernels.number_keys(words.view(np.uint64).reshape(len(keys), -1), codes, first_rows)
+    return _in_order(codes, keys[first_rows[:count]])
 
 
 def _encode_objects(keys: list[Any]) -> tuple[Any, Any]:
@@ -231,7 +206,7 @@ def _in_order(codes: Any, distinct: Any, order: Any = None) -> tuple[Any, Any]:
         raise TypeError(f"keys must be of one kind that can be sorted: {error}") from None
     ranks = np.empty(len(order), np.int32)
     ranks[order] = np.arange(len(order))
-    return _look_up(codes, 0, ranks), distinct[order]
+    return _renumbered(codes, ranks), distinct[order]
 
 
 def key_index(levels: list[Any], names: list[Any]) -> Any:

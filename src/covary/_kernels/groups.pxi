@@ -1,134 +1,160 @@
-# Summaries of unsorted groups: one pass adds each row to its group's record.
+# Answers for unsorted groups: one pass adds each row to its group's record.
 #
-# A record holds sums about the group's first row. The few groups whose sums show that this lost
-# digits are reported, to be redone from their rows.
+# A record holds sums about the first row that reached it. Each part of the rows has records of its
+# own, which are merged afterwards. The few groups whose sums show that they lost digits are
+# reported, to be redone from their rows.
 
 cdef enum:
-    # The fields of a record. Series and unweighted rows use only the first few.
-    COUNT, X_ORIGIN, X_FIRST, X_SECOND, Y_ORIGIN, Y_FIRST, Y_SECOND, XY, WEIGHT, PAIRS
+    MOST_PARTS = 64
+    SCATTER_PANEL = 2048  # values
+    CACHED_RECORDS = 1 << 16  # doubles
 
 
-cdef inline Py_ssize_t record_size(bint paired, bint weighted) noexcept nogil:
-    return 10 if weighted else 8 if paired else 4
+cdef struct Batch:
+    # Some rows, ready to be added. `errors` is what large integers lost as float64, if `rounded`.
+    Py_ssize_t rows
+    const double* values[3]  # x, y and the weights
+    double* panels[3]
+    double* errors[2]
+    bint rounded
+    Py_ssize_t places[RUN + 16]  # of their records, and of the next few rows'
 
 
-cdef inline void scatter_rows(Walker walker, const int32_t* codes, Py_ssize_t rows,
-                              Py_ssize_t ahead, double* records, bint paired, bint weighted,
-                              bint rounded) noexcept nogil:
-    cdef const double* values = walker.heads.values
-    cdef const double* errors = values + (3 + paired) * BUFFER
-    cdef Py_ssize_t i, size = record_size(paired, weighted)
-    cdef double x, y = 0, weight = 1
-    cdef bint omit = walker.omit
-    cdef double* record
-    for i in range(rows):
-        prefetch(records + codes[i + ahead] * size)
-        x = values[i]
-        if paired:
-            y = values[BUFFER + i]
-        if weighted:
-            weight = values[(1 + paired) * BUFFER + i]
-        if codes[i] < 0 or weight == 0 or (omit and (x != x or y != y)):
-            continue
-        record = records + codes[i] * size
-        if record[COUNT] == 0:
-            record[X_ORIGIN] = x if x - x == 0 else 0
-            if paired:
-                record[Y_ORIGIN] = y if y - y == 0 else 0
-        record[COUNT] += 1
-        x = x - record[X_ORIGIN] + errors[i] if rounded else x - record[X_ORIGIN]
-        record[X_FIRST] += weight * x
-        record[X_SECOND] += weight * x * x
-        if paired:
-            y = y - record[Y_ORIGIN] + errors[BUFFER + i] if rounded else y - record[Y_ORIGIN]
-            record[Y_FIRST] += weight * y
-            record[Y_SECOND] += weight * y * y
-            record[XY] += weight * x * y
-        if weighted:
-            record[PAIRS] += weight * record[WEIGHT]
-            record[WEIGHT] += weight
+cdef class Scatter(Job):
+    """The columns are taken in slabs, and a task adds one part of the rows of one slab.
 
+    A part may have several copies of its records, which rows take in turn, so that a row need not
+    wait for the one before to be stored. Before each copy is a record for the rows left out.
+    """
+    cdef Table x, y, weights
+    cdef Answer answer
+    cdef Arena arena
+    cdef object memory
+    cdef const int32_t* codes
+    cdef double* records
+    cdef Batch* batches  # one per thread
+    cdef unsigned char* doubts  # one per answer
+    cdef Shift none
+    cdef Py_ssize_t rows, groups, record, width, part_rows, parts, copies
+    cdef int most_threads
+    cdef bint omit, answering
+    cdef atomic_int doubted
 
-def scatter(Walker walker not None, const int32_t[::1] codes, Py_ssize_t groups,
-            Py_ssize_t column, Py_ssize_t row, Py_ssize_t stop):
-    """The records of some rows of a column, and whether any value is extreme."""
-    cdef bint paired = walker.paired, weighted = walker.weighted
-    cdef mask extreme = positive(zero())
-    cdef Py_ssize_t i, j, rows, ahead, size = record_size(paired, weighted)
-    memory = zeros(round_up(groups, LANES) * size + 8)
-    result = memory[-<size_t>doubles(memory, 0) % CACHE_LINE // sizeof(double):]
-    cdef double* records = doubles(result, 0)
-    cdef Buffer* buffer = &walker.heads
-    with nogil:
-        select_column(walker, column)
-        while row < stop:
-            rows, buffer.rounded = min(stop - row, <Py_ssize_t>RUN), False
-            ahead = min(codes.shape[0] - row - rows, 32)
-            fill(walker, buffer, 0, row, rows)
-            for j in range(walker.inputs):
-                for i from 0 <= i < rows by LANES:
-                    extreme |= needs_scale(magnitude(
-                        load_first(buffer.values + j * BUFFER + i, lanes_left(rows - i))))
-            if weighted or buffer.rounded:
-                scatter_rows(walker, &codes[row], rows, ahead, records, paired, weighted,
-                             buffer.rounded)
-            elif paired:
-                scatter_rows(walker, &codes[row], rows, ahead, records, True, False, False)
+    cdef void add_batch(self, Batch* batch, Py_ssize_t row, Py_ssize_t slab,
+                        double* records) noexcept nogil:
+        """Read and add the rows from `row`."""
+
+    cdef void answer_groups(self, Py_ssize_t slab, Py_ssize_t group, int count,
+                            int thread) noexcept nogil:
+        """Answer for at most LANES groups."""
+
+    cdef inline double* records_of(self, Py_ssize_t slab, Py_ssize_t copy) noexcept nogil:
+        """Copies are numbered through all the parts."""
+        return self.records + self.record * (
+            (slab * self.parts * self.copies + copy) * (self.groups + 1) + 1)
+
+    cdef void work(self, Task task) noexcept nogil:
+        cdef Py_ssize_t i, group, vectors = round_up(self.groups, LANES) // LANES
+        for i in range(task.start, task.stop):
+            if self.answering:
+                group = i % vectors * LANES
+                self.answer_groups(i // vectors, group, lanes_left(self.groups - group),
+                                   task.thread)
             else:
-                scatter_rows(walker, &codes[row], rows, ahead, records, False, False, False)
-            row += rows
-    return result, any_lane(extreme)
+                self.add_part(&self.batches[task.thread], i // self.parts, i % self.parts)
+
+    cdef void add_part(self, Batch* batch, Py_ssize_t slab, Py_ssize_t part) noexcept nogil:
+        cdef Py_ssize_t i, row = part * self.part_rows, stop = min(row + self.part_rows, self.rows)
+        cdef Py_ssize_t record = self.record, copy = (self.groups + 1) * record
+        cdef Py_ssize_t turn = self.copies - 1
+        cdef double* records = self.records_of(slab, part * self.copies)
+        cdef const int32_t* codes
+        cdef Py_ssize_t* places = batch.places
+        memset(records - record, 0, self.copies * copy * sizeof(double))
+        while row < stop:
+            batch.rows = min(stop - row, SCATTER_PANEL // self.width or 1, <Py_ssize_t>RUN)
+            batch.rounded, codes = False, self.codes + row
+            memset(places + batch.rows, 0, 16 * sizeof(Py_ssize_t))
+            for i in range(min(batch.rows + 16, stop - row)):
+                places[i] = codes[i] * record + (i & turn) * copy
+            self.add_batch(batch, row, slab, records)
+            row += batch.rows
+
+    cdef void read_input(self, Batch* batch, int input, Table table, Py_ssize_t row,
+                         Py_ssize_t column, Py_ssize_t columns, Py_ssize_t width) noexcept nogil:
+        cdef Py_ssize_t j
+        cdef bint rounded = False
+        batch.values[input] = batch.panels[input]
+        if width == 1:
+            batch.values[input] = column_values(block_of(table, column), row, batch.rows, column,
+                                                batch.panels[input], &rounded)
+        else:
+            rounded = read_rounded(table, row, batch.rows, column, columns, self.none,
+                                   batch.panels[input], width)
+        if not rounded or input == 2:
+            return
+        for j in range(0 if batch.rounded else 2):
+            memset(batch.errors[j], 0, batch.rows * width * sizeof(double))
+        batch.rounded = True
+        for j in range(columns):
+            add_rounding(table, row, batch.rows, column + j, 1, batch.errors[input] + j, width)
+
+    cdef void doubt(self, mask lanes, Py_ssize_t first, int count) noexcept nogil:
+        cdef int k
+        for k in range(count if any_lane(lanes) else 0):
+            if lane(keep(lanes, splat(1)), k):
+                self.doubts[first + k] = True
+                atomic_store(&self.doubted, True)
+
+    cdef Py_ssize_t plan(self, codes, Py_ssize_t slabs, double cost) except -1:
+        """Given the cost of a row of one slab, set memory aside. Return the slabs that it holds."""
+        cdef Py_ssize_t i, k, per_group = self.rows // (self.groups + 1)
+        self.codes, self.arena = code_data(codes, self.rows), Arena()
+        # Each part has a record for every group, so it must be long to be worth them.
+        self.parts = min(self.rows // task_length(self.rows, cost, 8 * RUN), <Py_ssize_t>MOST_PARTS,
+                         max(per_group // 128, 2 if per_group >= 3 else 1), 4 * MOST_PARTS // slabs)
+        self.parts = self.parts - self.parts % 2 or 1
+        self.part_rows = round_up((self.rows + self.parts - 1) // self.parts, 16)
+        self.copies = 4 if self.groups <= 16 and per_group >= 256 * self.parts else 1
+        cdef Py_ssize_t size = self.parts * self.copies * (self.groups + 1) * self.record
+        slabs = min(slabs, max(2 * CACHED_RECORDS // size, 2 // self.parts, 1))
+        self.memory = empty(slabs * size + 8)  # NumPy asks for huge pages
+        self.records = <double*>round_up(<Py_ssize_t>doubles(self.memory, 0), CACHE_LINE)
+        self.most_threads = thread_count() if self.rows * cost * slabs > SHORTEST_TASK else 1
+        self.doubts = <unsigned char*>self.arena.zeros(self.answer.size // 8 + 1)
+        self.batches = <Batch*>self.arena.array(self.most_threads, sizeof(Batch))
+        size = round_up(min(self.rows, <Py_ssize_t>RUN) * self.width, 8)
+        size = min(size, max(self.width, <Py_ssize_t>SCATTER_PANEL))
+        cdef double* panels
+        for k in range(self.most_threads):
+            panels = self.arena.take(5 * size)
+            for i in range(3):
+                self.batches[k].panels[i] = panels + i * size
+            for i in range(2):
+                self.batches[k].errors[i] = panels + (3 + i) * size
+        panels = self.arena.zeros(2 * self.width)
+        self.none = Shift(panels, panels + self.width, panels + self.width)
+        for i in range(self.width):
+            panels[i] = 1
+        return slabs
+
+    cdef int run_slabs(self, Py_ssize_t slabs, double cost, double answer_cost) except -1:
+        """`answer_cost` is that of one copy of LANES groups."""
+        self.run_phase(False, slabs * self.parts, cost * self.part_rows)
+        self.run_phase(True, slabs * (round_up(self.groups, LANES) // LANES),
+                       answer_cost * (self.parts * self.copies + 1))
+
+    cdef int run_phase(self, bint answering, Py_ssize_t size, double cost) except -1:
+        self.cut(size, cost, task_length(size, cost, 1))
+        self.answering, self.threads = answering, min(self.threads, self.most_threads)
+        self.run()
+
+    cdef object doubtful(self):
+        """Which answers must be redone, or None if none."""
+        if not atomic_load(&self.doubted):
+            return None
+        return frombuffer((<char*>self.doubts)[:self.answer.size], bool)
 
 
-cdef mask summarise_records(Walker walker, const double* records, bint extreme,
-                            Summary* out) noexcept nogil:
-    """Summarise LANES records, and return which of them lost digits."""
-    cdef bint paired = walker.paired
-    cdef Py_ssize_t at[LANES]
-    cdef vec count, bits = splat(extreme)
-    cdef Sums sums = no_sums()
-    cdef Centre x = no_centre(), y = no_centre()
-    cdef int k
-    for k in range(LANES):
-        at[k] = k * record_size(paired, walker.weighted)
-    count = gathered(records + COUNT, at)
-    sums.weights = unit_weights(count)
-    if walker.weighted:
-        sums.weights = Weights(count, gathered(records + WEIGHT, at), gathered(records + PAIRS, at))
-    x.origin = gathered(records + X_ORIGIN, at)
-    sums.x = Powers(gathered(records + X_FIRST, at), gathered(records + X_SECOND, at), bits)
-    if paired:
-        y.origin, sums.xy = gathered(records + Y_ORIGIN, at), gathered(records + XY, at)
-        sums.y = Powers(gathered(records + Y_FIRST, at), gathered(records + Y_SECOND, at), bits)
-    summarise(&sums, x, y, paired, out)
-    cdef mask lost = recentre(&x, sums.x, sums.weights.total, 0.999)
-    if walker.weighted:  # products of such weights underflow
-        lost |= positive(count) & less(out.weight, splat(1e-100))
-    return lost | recentre(&y, sums.y, sums.weights.total, 0.999) if paired else lost
-
-
-def answer_groups(Walker walker not None, list parts, Py_ssize_t first, Py_ssize_t group,
-                  Py_ssize_t stop, unsigned char[::1] redo):
-    """Merge the parts that `scatter` made, answer from position `first`, and mark the groups
-    that must be redone."""
-    cdef Py_ssize_t i, j, count = len(parts)
-    cdef Py_ssize_t size = record_size(walker.paired, walker.weighted)
-    cdef Arena arena = Arena()
-    cdef const double** records = <const double**>arena.take(count)
-    cdef bint extreme = any([part[1] for part in parts])
-    cdef Summary summary, more
-    cdef mask lost
-    cdef int k
-    for i in range(count):
-        records[i] = doubles(parts[i][0], round_up(stop, LANES) * size)
-    with nogil:
-        for j from group <= j < stop by LANES:
-            lost = summarise_records(walker, records[0] + j * size, extreme, &summary)
-            for i in range(1, count):
-                lost |= summarise_records(walker, records[i] + j * size, extreme, &more)
-                merge(&summary, &more, &summary)
-            if walker.answer.statistic >= LINE:
-                lost |= residual_cancelled(&summary, 1e-7)
-            emit(walker.answer, first + j, lanes_left(stop - j), &summary)
-            for k in range(lanes_left(stop - j) if any_lane(lost) else 0):
-                redo[j + k] = lane(keep(lost, splat(1)), k) != 0
+include "group_series.pxi"
+include "group_models.pxi"

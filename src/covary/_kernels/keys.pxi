@@ -1,28 +1,152 @@
 # From keys to group numbers, and from those to the rows of each group. A missing key is -1.
 
-def key_range(const int64_t[::1] keys):
-    cdef int64_t lowest = keys[0], highest = keys[0]
+ctypedef fused key_type:
+    int32_t
+    int64_t
+
+
+cdef int32_t* code_data(object codes, Py_ssize_t count) except NULL:
+    """As `doubles`, for group numbers."""
+    cdef Py_buffer view
+    PyObject_GetBuffer(codes, &view, PyBUF_C_CONTIGUOUS)
+    cdef int32_t* data = <int32_t*>view.buf
+    cdef bint fits = view.itemsize == sizeof(int32_t) and view.len == count * view.itemsize
+    PyBuffer_Release(&view)
+    if not fits:
+        raise BufferError(f"expected {count} int32 values")
+    return data
+
+
+cdef inline (int64_t, int64_t) narrow(const key_type* keys, Py_ssize_t count,
+                                      int32_t* codes) noexcept nogil:
+    """Copy the keys' low bits, and return the least and the greatest key."""
+    cdef key_type lowest = keys[0], highest = keys[0]
     cdef Py_ssize_t i
-    with nogil:
-        for i in range(keys.shape[0]):
-            lowest, highest = min(lowest, keys[i]), max(highest, keys[i])
+    for i in range(count):
+        lowest, highest, codes[i] = min(lowest, keys[i]), max(highest, keys[i]), <int32_t>keys[i]
     return lowest, highest
 
 
-def mark_present(const int64_t[::1] keys, int64_t lowest, unsigned char[::1] present):
-    """Mark each key's place in a table that starts at `lowest`."""
-    cdef Py_ssize_t i
-    with nogil:
-        for i in range(keys.shape[0]):
-            present[keys[i] - lowest] = 1
+cdef class CodesJob(Job):
+    """A pass over codes that stand for the `span` integers from `lowest`, by their low bits."""
+    cdef int32_t* codes
+    cdef int64_t lowest
+    cdef Py_ssize_t span
+
+    cdef int start(self, codes, double cost) except -1:
+        cdef Py_ssize_t rows = len(codes)
+        self.codes = code_data(codes, rows)
+        self.cut(rows, cost, task_length(rows, cost, RUN))
 
 
-def look_up(const int64_t[::1] keys, int64_t lowest, const int32_t[::1] table, int32_t[::1] codes):
-    """Find each key in a table that starts at `lowest`. Lower keys are missing."""
-    cdef Py_ssize_t i
-    with nogil:
-        for i in range(keys.shape[0]):
-            codes[i] = table[keys[i] - lowest] if keys[i] >= lowest else -1
+@cython.final
+cdef class Narrowing(CodesJob):
+    cdef Patch keys
+    cdef int64_t highest
+    cdef (int64_t, int64_t)* ranges  # one per slot
+
+    cdef void work(self, Task task) noexcept nogil:
+        if self.keys.kind == INT64:
+            self.ranges[task.slot] = narrow(<const int64_t*>self.keys.data + task.start,
+                                            task.stop - task.start, self.codes + task.start)
+        else:
+            self.ranges[task.slot] = narrow(<const int32_t*>self.keys.data + task.start,
+                                            task.stop - task.start, self.codes + task.start)
+
+    cdef int gather(self, int slot, bint is_first) except -1:
+        lowest, highest = self.ranges[slot]
+        self.lowest = lowest if is_first else min(lowest, self.lowest)
+        self.highest = highest if is_first else max(highest, self.highest)
+
+
+@cython.final
+cdef class Marking(CodesJob):
+    cdef uint8_t* present  # a table for each thread, or they would fight over it
+
+    cdef void work(self, Task task) noexcept nogil:
+        cdef uint8_t* present = self.present + task.thread * round_up(self.span, 2 * CACHE_LINE)
+        cdef const int32_t* codes = self.codes
+        cdef uint32_t lowest = <uint32_t>self.lowest
+        cdef Py_ssize_t i, row, known = 0
+        for row from task.start <= row < task.stop by RUN:
+            while known < self.span and present[known]:
+                known += 1
+            if known == self.span:
+                return
+            for i in range(row, min(row + RUN, task.stop)):
+                present[<uint32_t>codes[i] - lowest] = True
+
+
+@cython.final
+cdef class Renumbering(CodesJob):
+    cdef const int32_t* table  # NULL numbers them all in order
+
+    cdef void work(self, Task task) noexcept nogil:
+        cdef const int32_t* table = self.table
+        cdef int32_t* codes = self.codes
+        cdef uint32_t place, lowest = <uint32_t>self.lowest, span = self.span
+        cdef Py_ssize_t i
+        for i in range(task.start, task.stop):
+            place = <uint32_t>codes[i] - lowest
+            codes[i] = <int32_t>place if table == NULL else table[place] if place < span else -1
+
+
+def renumber(codes, table):
+    """Replace each code by its entry in the table."""
+    cdef Renumbering job = Renumbering.__new__(Renumbering)
+    job.span = len(table)
+    job.table = code_data(table, job.span)
+    job.start(codes, 4)
+    job.run()
+
+
+def number_integers(keys):
+    """Codes, and the sorted distinct keys as int64, for contiguous int64 or int32 keys.
+    None if they lie too far apart for a table."""
+    cdef Table held = Table([keys])
+    cdef Narrowing narrowing = Narrowing.__new__(Narrowing)
+    cdef Arena arena = Arena()
+    codes = empty(held.rows, NUMPY_TYPES[INT32])
+    narrowing.keys = patch_at(held.blocks, 0, 0)
+    assert narrowing.keys.kind in (INT32, INT64)
+    assert held.rows == 1 or narrowing.keys.row_stride == size_of(narrowing.keys.kind)
+    narrowing.start(codes, 2)
+    narrowing.ranges = <(int64_t, int64_t)*>arena.take(2 * narrowing.slots)
+    narrowing.run()
+    cdef int64_t lowest = narrowing.lowest
+    cdef uint64_t reach = <uint64_t>narrowing.highest - <uint64_t>lowest
+    if reach >= <uint64_t>min(max(2 * held.rows, 1024), 0x7fffffff):
+        return None
+
+    cdef Py_ssize_t i, k, count = 0, span = reach + 1, size = round_up(span, 2 * CACHE_LINE)
+    cdef Marking marking = Marking.__new__(Marking)
+    marking.lowest, marking.span = lowest, span
+    marking.start(codes, 3 if 16 * span > held.rows else 0.3)
+    marking.threads = min(marking.threads, 1 + 4 * held.rows // size)
+    cdef uint8_t* present = <uint8_t*>arena.zeros(marking.threads * size // 8)
+    marking.present = present
+    marking.run()
+    for k in range(1, marking.threads):
+        for i in range(span):
+            present[i] |= present[k * size + i]
+    for i in range(span):
+        count += present[i]
+
+    found = empty(count, NUMPY_TYPES[INT64])
+    cdef int64_t* distinct = <int64_t*>doubles(found, count)
+    cdef int32_t* ranks = <int32_t*>arena.array(span, sizeof(int32_t))
+    k = 0
+    for i in range(span):  # the last is present, so no write is past the end
+        distinct[k], ranks[i] = lowest + i, k
+        k += present[i]
+    cdef Renumbering renumbering = Renumbering.__new__(Renumbering)
+    if lowest or count < span:
+        renumbering.lowest, renumbering.span = lowest, span
+        if count < span:
+            renumbering.table = ranks
+        renumbering.start(codes, 4 if count < span else 1)
+        renumbering.run()
+    return codes, found
 
 
 cdef inline uint64_t hash_of(const uint64_t* key, Py_ssize_t words) noexcept nogil:
@@ -49,8 +173,9 @@ cdef inline uint64_t* slot_for(const uint64_t* key, Py_ssize_t words, uint64_t* 
         at += 1
 
 
-def number_keys(const uint64_t[:, ::1] keys, int32_t[::1] codes):
-    """Number the distinct rows of `keys` in order of appearance, and return how many there are."""
+def number_keys(const uint64_t[:, ::1] keys, int32_t[::1] codes, int32_t[::1] first_rows):
+    """Number the distinct rows of `keys` in order of appearance, note where each first appears,
+    and return how many there are."""
     cdef Py_ssize_t i = 0, j, count = 0, n = keys.shape[0], words = keys.shape[1]
     cdef Py_ssize_t capacity = 0, old_capacity
     cdef uint64_t* slots = NULL
@@ -71,6 +196,7 @@ def number_keys(const uint64_t[:, ::1] keys, int32_t[::1] codes):
                          * (words + 1))
                 slot = slot_for(&keys[i, 0], words, slots, capacity)
                 if not slot[0]:
+                    first_rows[count] = i
                     count += 1
                     slot[0] = count
                     memcpy(slot + 1, &keys[i, 0], 8 * words)
@@ -80,19 +206,29 @@ def number_keys(const uint64_t[:, ::1] keys, int32_t[::1] codes):
     return count
 
 
-def sort_rows(const int32_t[::1] codes, Py_ssize_t[::1] cursors, Py_ssize_t[::1] order):
-    """A counting sort: put each row at its group's cursor, unless that is negative."""
-    cdef Py_ssize_t i
+def sort_rows(const int32_t[::1] codes, const uint8_t[::1] wanted):
+    """The rows of the wanted groups, one group after another, and the bounds between them."""
+    cdef Py_ssize_t i, row, count = 0, groups = 0
+    cdef Arena arena = Arena()
+    cdef int32_t* rows = <int32_t*>arena.array(codes.shape[0], sizeof(int32_t))
+    cdef int32_t* cursors = <int32_t*>arena.zeros(wanted.shape[0] // 2 + 1)
     with nogil:
         for i in range(codes.shape[0]):
-            if codes[i] >= 0 and cursors[codes[i]] >= 0:
-                order[cursors[codes[i]]] = i
+            if codes[i] >= 0 and wanted[codes[i]]:
+                rows[count] = i
                 cursors[codes[i]] += 1
-
-
-def count_rows(const int32_t[::1] codes, Py_ssize_t[::1] counts):
-    cdef Py_ssize_t i
+                count += 1
+        for i in range(wanted.shape[0]):
+            groups += wanted[i]
+    results = empty(count, "p"), zeros(groups + 1, "p")
+    cdef Py_ssize_t[::1] order = results[0], bounds = results[1]
     with nogil:
-        for i in range(codes.shape[0]):
-            if codes[i] >= 0:
-                counts[codes[i]] += 1
+        groups = 0
+        for i in range(wanted.shape[0]):
+            if wanted[i]:
+                bounds[groups + 1], cursors[i] = bounds[groups] + cursors[i], bounds[groups]
+                groups += 1
+        for row in rows[:count]:
+            order[cursors[codes[row]]] = row
+            cursors[codes[row]] += 1
+    return results
