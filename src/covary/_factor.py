@@ -86,8 +86,8 @@ def row_products(rows: Floats) -> Floats:
 def reordered(upper: Floats, order: Any) -> Floats:
     """The triangle of the same columns in another order. Those that stay in front cost nothing."""
     moved = upper.T[order].T
-    first = int(np.argmax(order != np.arange(len(order))))
-    if order[first] != first and first < len(upper):
+    first = next((j for j, column in enumerate(order.tolist()) if column != j), len(upper))
+    if first < len(upper):
         moved[first:, first:] = _lapack.triangle(moved[first:, first:])
     return moved
 
@@ -124,6 +124,7 @@ def factor(rows: Rows, tolerance: float, known: Comoments | None = None) -> Fact
     """
     n, q = rows.table.rows, rows.table.columns
     root: Floats | None = None
+    totals: Any
     if known is None and q <= 2 and n > 2 and (pair := _of_pair(rows, tolerance)):
         totals, mean, root = pair
     elif known is None and n <= (2 * q if n * q <= SMALL else q):
@@ -132,9 +133,10 @@ def factor(rows: Rows, tolerance: float, known: Comoments | None = None) -> Fact
         totals, mean = summaries[:3, 0].tolist(), summaries[X_MEAN]
     else:
         known = known or comoments(rows)
-        totals, mean = list(known[:3]), known.mean
-    origin, offset = mean[1] / mean[0], mean[2] / mean[0]
-    if not _kernels.all_finite(origin):
+        totals, mean = known[:3], known.mean
+    means = mean if _kernels.is_ordinary(mean) else mean / mean[0]
+    origin, offset = means[1], means[2]
+    if means is not mean and not _kernels.all_finite(origin):
         rows.refuse_nonfinite()
         return _of_clean_columns(rows, tolerance, np.isfinite(origin), totals)
     if totals[0] == 0:
@@ -207,14 +209,13 @@ def _from_comoments(rows: Rows, known: Comoments, tolerance: float) -> Floats:
         root = _by_further_passes(
             rows, known.mean, gram, units, *_split(gram, root, growth, tolerance), tolerance
         )
-    root *= sizes / known.mean[0]
-    return root
+    return _kernels.to_true_columns(root, sizes, known.mean)
 
 
 def _trusted(growth: Floats, tolerance: float) -> int:
     """How many leading columns have a factor that rounding in the co-moments moves by at most
     half the tolerance. `growth` holds the norms of the columns of that factor's inverse."""
-    return int(np.hypot.accumulate(growth).searchsorted(math.sqrt(tolerance / 2 / COMOMENT_ERROR)))
+    return _kernels.leading_within(growth, math.sqrt(tolerance / 2 / COMOMENT_ERROR))
 
 
 def _split(gram: Floats, root: Floats, growth: Floats, tolerance: float) -> tuple[Floats, Any]:
@@ -261,32 +262,21 @@ def _by_further_passes(
     own = cross[weak]
     for passes_left in range(4, -1, -1):
         along = solve_triangle(leading, cross[strong], True)
-        shares = solve_triangle(leading, along)
         root[:s, s:] += matmul(along, back)
-        sizes = _kernels.diagonal_roots(own) + 1e-50
-        # Pivot by how much of the original columns each working column carries.
-        reach = norms(back, 1)
-        across, turn = _lapack.pivoted_cholesky(
-            (own - matmul(along.T, along)) * reach * reach[:, None]
+        step, back, growth, carried, rank = _kernels.whiten(
+            own, matmul(along.T, along), back, _RESOLVED
         )
-        carried = (reach * sizes)[turn]
-        rank = int(np.argmin(np.append(across.diagonal() / carried, 0) > _RESOLVED))
-        across[rank:] = 0
-        whitener = across / carried + np.diag(np.arange(q - s) >= rank)
-        inverse = _lapack.invert_triangle(whitener)
-        step = inverse / sizes[turn, None]
-        shares = matmul(shares[:, turn], step)
-        trusted = min(_trusted(np.hypot(norms(shares), norms(inverse)), tolerance), rank)
-        back = matmul(whitener, back[turn] * sizes[turn, None])
-        if not passes_left or np.all(carried[trusted:] < _NEGLIGIBLE):
+        shares = solve_triangle(leading, matmul(along, step))
+        trusted = min(_trusted(np.hypot(norms(shares), growth), tolerance), rank)
+        if not passes_left or length(carried[trusted:]) < _NEGLIGIBLE:
             break
-        recipe = matmul(recipe[:, turn], step)
+        recipe = matmul(recipe, step)
         recipe[strong] -= shares
         cross, own = derived_comoments(rows, mean, recipe / units[:, None])
         cross /= units[:, None]
     back[rank:] = 0
     root[s:, s:] = _lapack.triangle(back)
-    return reordered(root, np.argsort(order))
+    return reordered(root, order.argsort())
 
 
 def require_rows(summary: Factor) -> Factor:

@@ -18,6 +18,8 @@ def block_size(count: int) -> int:
 def affordable_passes(n: int, p: int, count: int) -> int:
     """How many passes cost about half of forming and decomposing the smaller Gram matrix."""
     short, block = min(n, p), block_size(count)
+    if short < 2 * block:
+        return 0
     direct = n * p * short / 2 + 4 * short**3
     return min(int(direct / 2 / (n * p * (2 * block + 24))), short // (2 * block), 30)
 

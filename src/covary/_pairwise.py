@@ -1,13 +1,14 @@
 """Covariance and correlation matrices in which each pair of columns keeps its own rows."""
 
-from typing import Any
+from collections.abc import Sequence
+from itertools import combinations_with_replacement
 
 import numpy as np
 
 from . import _kernels
 from ._comoments import sum_products
 from ._rows import Rows
-from ._series import COUNT, X_MEAN, evaluate, summarise
+from ._series import COUNT, X_MEAN, summarise
 from ._tables import check_memory
 from ._types import Floats
 
@@ -15,32 +16,49 @@ from ._types import Floats
 def pairwise_matrix(rows: Rows, statistic: str, ddof: float) -> Floats | None:
     """One tiled pass gives each pair's sums. The few that lost digits are redone as series.
 
-    Return None if no value is missing, since the plain matrix is then the same and faster.
+    Return None if the plain matrix is the same and faster.
     """
-    p = rows.table.columns
+    n, p = rows.table.rows, rows.table.columns
+    if rows.weights is None and n * p <= 1024 and p <= 16:
+        matrix = _kernels.small_pairwise(rows.table, statistic, ddof)
+        if matrix is not None:
+            return matrix
+    if p <= 3:  # a tile would be mostly padding
+        matrix = np.empty((p, p))
+        _fill_as_series(
+            matrix, rows, *zip(*combinations_with_replacement(range(p), 2)), statistic, ddof
+        )
+        return matrix
     check_memory(3 * p, 3 * p, "the pairwise sums")
     summaries = rows.column_summaries()
-    if summaries[COUNT].min() == rows.table.rows:
+    if summaries[COUNT].min() == n:
         return None
     shift = summaries[X_MEAN]
-    shift[1:, ~np.isfinite(shift[1])] = 0
+    if not _kernels.all_finite(shift):
+        shift[1:, ~np.isfinite(shift[1])] = 0
     keep_gaps = Rows(rows.X, None, rows.weights, "propagate")
     products = sum_products(keep_gaps, shift, pairwise=True)
     counts = squared = None
     if rows.weights is not None:
         counts, squared = (sum_products(keep_gaps, shift, pairwise=True, power=k) for k in (0, 2))
-    matrix, doubtful = _kernels.pairwise_statistic(products, counts, squared, statistic, ddof)
-    for i in np.flatnonzero(doubtful.any(axis=1)).tolist():
-        others = np.flatnonzero(doubtful[i])
-        matrix[i, others] = matrix[others, i] = _as_series(rows, i, others, statistic, ddof)
-    varies = evaluate(summaries, "std")[0] > 0
-    if statistic == "corr":
-        np.fill_diagonal(matrix, np.where(varies & np.isfinite(matrix.diagonal()), 1, np.nan))
+    matrix, doubts = _kernels.pairwise_statistic(products, counts, squared, statistic, ddof)
+    for i, others in doubts.items():
+        _fill_as_series(matrix, rows, [i] * len(others), others, statistic, ddof)
     return matrix
 
 
-def _as_series(rows: Rows, column: int, others: Any, statistic: str, ddof: float) -> Floats:
-    pairs = rows.X.take([column] * len(others) + others.tolist())
-    x, y = pairs.blocks[: len(others)], pairs.blocks[len(others) :]
-    weights = None if rows.weights is None else _kernels.Table([rows.weights], False, len(others))
-    return summarise(_kernels.Table(x), _kernels.Table(y), weights, True, statistic, ddof)[0]
+def _fill_as_series(
+    matrix: Floats,
+    rows: Rows,
+    left: Sequence[int],
+    right: Sequence[int],
+    statistic: str,
+    ddof: float,
+) -> None:
+    blocks, count = rows.X.take([*left, *right]).blocks, len(left)
+    x, y = _kernels.Table(blocks[:count]), _kernels.Table(blocks[count:])
+    weights = None if rows.weights is None else _kernels.Table([rows.weights], False, count)
+    for i, j, value in zip(
+        left, right, summarise(x, y, weights, True, statistic, ddof)[0].tolist()
+    ):
+        matrix[i, j] = matrix[j, i] = 1 if i == j and statistic == "corr" and value > 0 else value

@@ -191,9 +191,9 @@ def components_from(
     return PrincipalComponents(
         _kernels.orient(spectrum.axes[:count], summary.rounding),
         spectrum.values[:count].copy(),
-        1 / column_factors(summary, sizes, scale),
+        1 / column_factors(summary, sizes, scale) if scale else no_shift(len(sizes))[0],
         count,
-        summary.without_root(),
+        summary.without_root() if len(summary.root) else summary,
         sizes,
         spectrum.null,
         bool(whiten),

@@ -3,7 +3,6 @@
 Arrays have one axis for the targets and then one for the alphas, as scikit-learn's do.
 """
 
-import operator
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import Any
@@ -13,12 +12,10 @@ import numpy as np
 from . import _kernels, _lapack
 from ._comoments import COMOMENT_ERROR
 from ._factor import Factor, merge, row_products
-from ._lapack import matmul, norms
-from ._parallel import fold_ranges, rows_per_task
+from ._lapack import length, matmul, norms
 from ._projection import Projection
 from ._rows import Rows
 from ._solve import solve
-from ._tables import no_shift
 from ._types import Floats
 from ._wide import Columns
 
@@ -30,25 +27,21 @@ def _resolved_eigenpairs(
     gram: Floats, alphas: Floats, rank: int | None = None
 ) -> tuple[Floats, Floats] | None:
     """The eigenpairs up to `rank`, unless forming `gram` has lost what the least alpha needs."""
-    if not np.isfinite(gram.trace()):
+    if not length(gram.diagonal()) < np.inf:
         raise ValueError("the squares of X overflow float64; rescale it to search over alphas")
     values, vectors = _lapack.top_eigenpairs(gram, rank)
-    return (values, vectors) if values[-1] + alphas.min() > _RESOLVED * values[0] else None
+    return (values, vectors) if values[-1] + min(alphas.tolist()) > _RESOLVED * values[0] else None
 
 
-def _spectral_path(
-    design: Floats, targets: Floats, alphas: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """The coefficients, with the eigenvalues and eigenvectors of design.T @ design."""
+def _decomposed(design: Floats, targets: Floats, alphas: Floats) -> tuple[Floats, Floats, Floats]:
+    """The eigenvectors and eigenvalues of design.T @ design, and design.T @ targets along them."""
     if len(design) > design.shape[1] and (
         pairs := _resolved_eigenpairs(row_products(design.T), alphas)
     ):
         values, axes = pairs
-        along = matmul(axes, matmul(design.T, targets))
-    else:
-        left, deviations, axes = _lapack.svd(design)
-        values, along = deviations**2, deviations[:, None] * matmul(left.T, targets)
-    return _combine(axes.T, _damped(along, values, alphas)), values, axes
+        return axes, values, matmul(axes, matmul(design.T, targets))
+    left, deviations, axes = _lapack.svd(design)
+    return axes, deviations**2, deviations[:, None] * matmul(left.T, targets)
 
 
 def _damped(along: Floats, values: Floats, alphas: Floats) -> Floats:
@@ -74,7 +67,8 @@ def ridge_path(summary: Factor, p: int, intercept: bool, alphas: Floats) -> Floa
         values, vectors = pairs
         dual = _combine(vectors.T, _damped(matmul(vectors, targets), values, alphas))
         return _combine(design.T, dual)
-    return _spectral_path(design, targets, alphas)[0]
+    axes, values, along = _decomposed(design, targets, alphas)
+    return _combine(axes.T, _damped(along, values, alphas))
 
 
 def intercepts(summary: Factor, coef: Floats) -> Floats:
@@ -117,55 +111,23 @@ class LeaveOneOut:
     """
 
     def __init__(self, summary: Factor, p: int, intercept: bool, alphas: Floats) -> None:
-        root, centre = summary.root_about(intercept), summary.shift(centred=intercept)
-        path, values, axes = _spectral_path(root[:, :p], root[:, p:], alphas)
-        self.shape = path.shape[1:]
-        self.residuals = Projection(centre, _to_residuals(path).reshape(root.shape[1], -1))
-        self.scores = Projection(np.ascontiguousarray(centre[:, :p]), axes.T)
-        self.leverages = Projection(
-            no_shift(len(values)), 1 / (values[:, None] + alphas), intercept / summary.weight
+        root = summary.root_about(intercept)
+        self.shape = root.shape[1] - p, len(alphas)
+        self.model = (
+            summary.shift(centred=intercept),
+            *_decomposed(root[:, :p], root[:, p:], alphas),
+            alphas,
+            intercept / summary.weight,
         )
-
-    def _blocks(self, rows: Rows, start: int, stop: int) -> Iterator[tuple[slice, Floats]]:
-        X = rows.X.table()
-        step = max(2**16 // (X.columns + self.shape[0] * self.shape[1]), 128)
-        for first in range(start, stop, step):
-            last = min(first + step, stop)
-            squares = self.scores.rows(X, first, last)
-            squares *= squares
-            leverages = self.leverages.rows(_kernels.Table([squares]), 0, last - first)
-            if rows.weights is not None:
-                leverages *= rows.weights[first:last, None]
-                leverages *= rows.unit
-            errors = self.residuals.rows(rows.table, first, last).reshape(-1, *self.shape)
-            errors /= np.subtract(1, leverages, out=leverages)[:, None]
-            yield slice(first, last), errors
-
-    def _step(self, rows: Rows) -> int:
-        p, outputs = rows.X.columns, self.shape[0] * self.shape[1]
-        return max(rows_per_task(rows.table.rows, p * (p + 2 * outputs) / 16 + 4 * outputs), 128)
 
     def errors(self, rows: Rows) -> Floats:
         errors = np.empty((rows.table.rows, *self.shape))
-
-        def fill(start: int, stop: int) -> None:
-            for where, block in self._blocks(rows, start, stop):
-                errors[where] = block
-
-        fold_ranges(fill, rows.table.rows, self._step(rows))
+        _kernels.leave_one_out(rows.table, rows.weight_table, rows.unit, *self.model, errors)
         return errors
 
     def sum_of_squares(self, rows: Rows) -> Floats:
         """The weighted sum of the squared errors, without holding them all."""
-
-        def part(start: int, stop: int) -> Floats:
-            total = np.zeros(self.shape)
-            for where, block in self._blocks(rows, start, stop):
-                block = weighted(block, None if rows.weights is None else rows.weights[where])
-                total += np.einsum("ijk,ijk->jk", block, block)
-            return total * rows.unit
-
-        return fold_ranges(part, rows.table.rows, self._step(rows), operator.add)
+        return _kernels.leave_one_out(rows.table, rows.weight_table, rows.unit, *self.model)
 
 
 def weighted(errors: Floats, weights: Any) -> Floats:

@@ -69,6 +69,9 @@ class Rows:
         for data in filter(None, (self.X, self.y)):
             refuse_nonfinite(data, rows.weights, nan=self.nan_policy == "raise", infinity=True)
 
+    def has_weight(self) -> bool:
+        return self.weights is None or bool(self.weights[0] or self.weights.any())
+
     def rounding(self) -> Floats:
         return self.table.rounding()
 

@@ -214,7 +214,7 @@ def _basic_columns(system: Floats, noise: Floats, limit: float) -> tuple[Floats,
         """Whether no singular value lies near the line, and no large multiples cancel."""
         rank, ordered = len(inverse), noise[order]
         recipe = np.abs(solved[:, : p - rank])
-        if not (length(inverse) * limit < 1 and recipe.max(initial=0) < 10):
+        if not (length(inverse) * limit < 1 and length(recipe) < 30 * math.sqrt(p - rank + 1)):
             return False
         return (
             length(left / np.maximum(NULL, ordered[rank:] + matmul(ordered[:rank], recipe))) < 0.9
@@ -241,23 +241,16 @@ def _minimum_norm(
     those dependencies in standardised units, and clearing them of rounding, keeps a column of
     tiny units from being drawn into one that it has no part in.
     """
-    rank, p = len(inverse), len(order)
-    basic, free, recipe = order[:rank], order[rank:], solved[:, : p - rank]
-    # Rounding reaches a basic column's entries in proportion to how weakly it is determined.
-    blur = NULL / 4 + noise[free] + matmul(noise[basic], np.abs(recipe))
-    weakness, free_sizes, basic_sizes = norms(inverse, 1), sizes[free], sizes[basic]
-    recipe[np.abs(recipe) <= np.minimum(weakness[:, None] * blur, 1e-3 / math.sqrt(rank or 1))] = 0
-    recipe = _kernels.divide_rows(recipe * free_sizes, basic_sizes)
-    shortest = np.zeros((p, rank + solved.shape[1] - len(free)), order="F")
-    shortest[basic, :rank] = _kernels.divide_rows(inverse, basic_sizes)
-    shortest[basic, rank:] = _kernels.divide_rows(solved[:, p - rank :], basic_sizes)
-    if len(shared := recipe.any(axis=1).nonzero()[0]):
-        used = recipe.any(axis=0)
+    rank = len(inverse)
+    basic, free = order[:rank], order[rank:]
+    recipe, blur, shortest = _kernels.dependencies(inverse, solved, order, sizes, noise, NULL)
+    if len(shared := norms(recipe, 1).nonzero()[0]):
+        used = norms(recipe).nonzero()[0]
         system = np.concatenate([np.eye(len(shared)), recipe[shared][:, used]], 1)
         columns = np.concatenate([basic[shared], free[used]])
         shortest[columns] = _shortest_solution(system, shortest[basic[shared]])
-    dependence = Dependence(basic, free, recipe, blur, free_sizes / math.sqrt(weight))
-    growth = length(weakness)
+    dependence = Dependence(basic, free, recipe, blur, sizes[free] / math.sqrt(weight))
+    growth = length(inverse)
     return Estimate(
         shortest[:, rank:].copy(), shortest[:, :rank], growth * growth, rank, dependence
     )
@@ -266,10 +259,10 @@ def _minimum_norm(
 def _shortest_solution(system: Floats, right: Floats) -> Floats:
     """The x of minimum norm with system @ x = right. With the large columns first, pivoted QR
     is accurate for each of them whatever their sizes (Cox and Higham, 1998)."""
-    by_size = np.argsort(-np.abs(system).max(axis=0), kind="stable")
+    by_size = (-norms(system)).argsort(kind="stable")
     orthogonal, triangle, pivots = _lapack.qr(system.T[by_size], pivoting=True)
-    solution = np.zeros((len(by_size), right.shape[1]))
-    for _ in range(2):  # the second round gives a large column's tiny entry its own digits
-        missing = (right - matmul(system, solution))[pivots]
-        solution[by_size] += matmul(orthogonal, solve_triangle(triangle, missing, True))
-    return solution
+    orthogonal, system, right = orthogonal[by_size.argsort()], system[pivots], right[pivots]
+    solution = matmul(orthogonal, solve_triangle(triangle, right, True))
+    # A second round gives a large column's tiny entry its own digits.
+    missing = right - matmul(system, solution)
+    return solution + matmul(orthogonal, solve_triangle(triangle, missing, True))

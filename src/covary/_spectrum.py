@@ -144,7 +144,9 @@ def _scaled_comoments(
     if not _kernels.all_finite(sizes):
         return None
     n, weight, divisor, mean, matrix = known
-    summary = Factor(n, weight, divisor, mean[1], mean[2], matrix[:0], rows.rounding())
+    summary = Factor(
+        n, weight, divisor, mean[1], mean[2], np.empty((0, len(sizes))), rows.rounding()
+    )
     if scale:
         factors = column_factors(summary, sizes, scale)
         matrix = matrix * factors * factors[:, None]

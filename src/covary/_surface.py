@@ -3,6 +3,8 @@
 import math
 from functools import cached_property
 
+import numpy as np
+
 from . import _kernels, _lapack
 from ._factor import FINAL_TOLERANCE, REFINED_TOLERANCE, Factor, factor, require_rows
 from ._input import as_data
@@ -25,7 +27,8 @@ class Surface:
 
     def slope(self, scale: Floats) -> "_kernels.Slope":
         """The kernel, on columns times `scale`."""
-        return _kernels.RootSlope(self.factor.root, scale)
+        root = self.factor.root
+        return _kernels.RootSlope(root, scale, len(root) == len(scale))
 
     @property
     def weight(self) -> float:
@@ -65,7 +68,10 @@ class RowSurface(Surface):
         self.values_per_step = columns.rows.table.rows * self.p
 
     def slope(self, scale: Floats) -> "_kernels.Slope":
-        rows = self.columns.rows
+        rows, n, q = self.columns.rows, self.columns.rows.table.rows, self.p + 1
+        if n * q <= max(2**19, 4 * min(n, q) ** 2):  # a copy is no larger than a few Gram matrices
+            copy = rows.centred(self.columns.shift, scale, order="C" if rows.table.by_rows else "F")
+            return _kernels.RootSlope(copy, np.ones(q), False)
         return _kernels.RowSlope(rows.table, rows.weight_table, self.columns.shift * scale)
 
     @property

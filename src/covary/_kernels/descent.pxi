@@ -4,21 +4,20 @@ cdef class Slope(Job):
     """The sum of the squared residuals of centred [X y], and half its gradient."""
     cdef Py_ssize_t p, width
     cdef Arena arena
-    cdef double* coef  # ends in -1, for y
-    cdef double* sums  # of the residuals times each column, and in place of y's, their squares
-    cdef double* parts  # the same for each slot
+    cdef double* coef  # then -1, for y
+    cdef double* sums  # of the residuals times each column, and after `width`, of their squares
+    cdef double* parts  # the same for each slot, `width` + 8 apart
 
     cdef int prepare(self, Py_ssize_t rows, Py_ssize_t columns, double cost) except -1:
         self.p, self.width, self.arena = columns - 1, round_up(columns, 8), Arena()
         self.cut(rows, cost, round_up(task_length(rows, cost, 2 * LANES), LANES))
-        self.coef = self.arena.zeros((2 + self.slots) * self.width)
-        self.sums, self.parts = self.coef + self.width, self.coef + 2 * self.width
-        self.coef[self.p] = -1
+        self.coef = self.arena.zeros((2 + self.slots) * (self.width + 8))
+        self.sums, self.parts = self.coef + self.width, self.coef + 2 * self.width + 8
 
     cdef int gather(self, int slot, bint is_first) except -1:
         if is_first:
-            memset(self.sums, 0, self.width * sizeof(double))
-        add_multiple(self.sums, 1, self.parts + slot * self.width, self.width)
+            memset(self.sums, 0, (self.width + 1) * sizeof(double))
+        add_multiple(self.sums, 1, self.parts + slot * (self.width + 8), self.width + 1)
 
     cdef const double* measure(self) except NULL nogil:
         if self.length >= self.size:  # a step may take less time than the GIL would
@@ -35,11 +34,11 @@ cdef class RootSlope(Slope):
     cdef double* root
     cdef bint triangular
 
-    def __cinit__(self, root, scale):
+    def __cinit__(self, root, scale, bint triangular):
         cdef Matrix given = matrix_in(root)
         cdef const double* factor = doubles(scale, given.columns)
         cdef Py_ssize_t i, j, top, rows = round_up(given.rows or 1, LANES)
-        self.triangular = given.rows == given.columns
+        self.triangular = triangular
         self.prepare(rows, given.columns, given.columns / (1.0 + self.triangular))
         self.root = self.arena.zeros(rows * self.width)
         for top in range(0, given.rows, 8):
@@ -49,7 +48,7 @@ cdef class RootSlope(Slope):
 
     cdef void work(self, Task task) noexcept nogil:
         cdef Py_ssize_t i, j, first, width = self.width
-        cdef double* sums = self.parts + task.slot * width
+        cdef double* sums = self.parts + task.slot * (width + 8)
         cdef const double* rows
         cdef vec dots[LANES]
         cdef vec running, squares = zero()
@@ -74,7 +73,7 @@ cdef class RootSlope(Slope):
                 for k in range(LANES):
                     running = muladd(load(rows + k * width + j), splat(residuals[k]), running)
                 store(sums + j, running)
-        sums[self.p] = total(squares)
+        sums[width] = total(squares)
 
 
 @cython.final
@@ -92,10 +91,10 @@ cdef class RowSlope(Slope):
 
     cdef void work(self, Task task) noexcept nogil:
         cdef void* own = self.by_thread[task.thread]
-        cdef double* sums = self.parts + task.slot * self.width
+        cdef double* sums = self.parts + task.slot * (self.width + 8)
         (<Gradient>own).compute(self.coef, 0, task.start, task.stop)
         memcpy(sums, (<Gradient>own).sums, self.p * sizeof(double))
-        sums[self.p] = (<Gradient>own).second
+        sums[self.width] = (<Gradient>own).second
 
 
 def descend(Slope slope not None, double weight, state, double momentum, Py_ssize_t steps, history):
@@ -105,45 +104,51 @@ def descend(Slope slope not None, double weight, state, double momentum, Py_ssiz
     the point, where the last plain step ended, the rates, the tolerances, and the means of X and
     y. Each row of `history`, if given, gets a point and its mse, from the start on.
     """
-    cdef Py_ssize_t j, taken = 0, p = slope.p
-    cdef double* point = doubles(state, 5 * (p + 1))
-    cdef const double* means = point + 4 * (p + 1)
+    cdef Py_ssize_t j, taken = 0, p = slope.p, width = slope.width
+    cdef double* given = doubles(state, 5 * (p + 1))
     cdef double* record = NULL if history is None else doubles(history, (steps + 1) * (p + 2))
+    cdef Arena arena = Arena()
+    cdef double* point = arena.zeros(6 * width)  # the same in whole vectors
+    cdef double* landed = point + width
+    cdef double* rates = landed + width
+    cdef double* tolerances = rates + width
+    cdef double* means = tolerances + width
+    cdef double* of_x = means + width  # 1 for a coefficient
+    for j in range(5):
+        memcpy(point + j * width, given + j * (p + 1), (p + 1) * sizeof(double))
+    fill_with(1, of_x, p)
+    cdef double bias, mse, y_mean = means[p]
+    means[p] = 1
     cdef const double* sums
-    cdef double bias, mse, per_weight = 1 / weight
-    cdef mask moving = ~positive(zero())
-    cdef int count
-    memcpy(slope.coef, point, p * sizeof(double))
+    cdef vec at, step, tolerance, per_weight = splat(1 / weight)
+    cdef mask moving = is_number(zero())
     with nogil:
         while True:
+            at = zero()
+            for j from 0 <= j < width by LANES:
+                at = muladd(load(means + j), load(point + j), at)
+                store(slope.coef + j, choose(positive(load(of_x + j)), load(point + j), splat(-1)))
             # The error is that of the centred rows, plus the line's miss at the mean, squared.
-            sums = slope.measure()
-            bias = point[p] - means[p] + dot(means, point, p)
-            mse = sums[p] / weight + bias * bias
+            bias, sums = total(at) - y_mean, slope.measure()
+            mse = sums[width] / weight + bias * bias
             if record != NULL:
                 memcpy(record, point, (p + 1) * sizeof(double))
                 record[p + 1] = mse
                 record += p + 2
             if not any_lane(moving) or taken == steps:
                 break
-            moving = step_down(point + p, p + 1, 1, splat(bias), momentum)
-            for j from 0 <= j < p by LANES:
-                count = lanes_left(p - j)
-                moving |= step_down(point + j, p + 1, count, muladd(
-                    load(sums + j), splat(per_weight), load_first(means + j, count) * bias), momentum)
-                store_first(slope.coef + j, load_first(point + j, count), count)
+            moving = positive(zero())
+            for j from 0 <= j < width by LANES:
+                at, tolerance = load(point + j), load(tolerances + j)
+                step = 2 * load(rates + j) * muladd(
+                    keep(positive(load(of_x + j)), load(sums + j)), per_weight, load(means + j) * bias)
+                # A step lost in the parameter's rounding is below any tolerance but 0.
+                tolerance += keep(positive(tolerance), 5e-16 * magnitude(at))
+                moving |= positive(load(rates + j)) & ~less(magnitude(step), tolerance)
+                at -= step
+                store(point + j, muladd(splat(momentum), at - load(landed + j), at))
+                store(landed + j, at)
             taken += 1
+    for j in range(2):
+        memcpy(given + j * (p + 1), point + j * width, (p + 1) * sizeof(double))
     return taken, not any_lane(moving), mse
-
-
-cdef inline mask step_down(double* state, Py_ssize_t width, int count, vec half_gradient,
-                           double momentum) noexcept nogil:
-    """Move `count` parameters of a descent's state, and return those that have not settled."""
-    cdef vec point = load_first(state, count), landed = load_first(state + width, count)
-    cdef vec rate = load_first(state + 2 * width, count)
-    cdef vec tolerance = load_first(state + 3 * width, count)
-    cdef vec step = 2 * rate * half_gradient, target = point - step
-    store_first(state, muladd(splat(momentum), target - landed, target), count)
-    store_first(state + width, target, count)
-    # A step lost in the parameter's rounding is below any tolerance but 0.
-    return positive(rate) & ~less(magnitude(step), tolerance + keep(positive(tolerance), 5e-16 * magnitude(point)))

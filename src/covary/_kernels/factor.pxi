@@ -2,6 +2,7 @@
 # are in Fortran order.
 
 include "eigen.pxi"
+include "leave_out.pxi"
 
 
 def is_ordinary(shift):
@@ -39,6 +40,86 @@ def to_unit_columns(comoments, sizes):
         row[i] = 1
         row += p
     return comoments.T
+
+
+def to_true_columns(root, sizes, shift):
+    """Undo `to_unit_columns`, and the shift's scaling, on a triangle in place."""
+    cdef Py_ssize_t i, j, p = len(sizes)
+    cdef Matrix upper = matrix_in(root)
+    cdef const double* size = doubles(sizes, p)
+    cdef const double* scale = shift_in(shift, p).scale
+    cdef double factor
+    assert upper.rows == upper.columns == p
+    for j in range(p):
+        factor = size[j] / scale[j]
+        for i in range(j + 1):
+            entry(upper, i, j)[0] *= factor
+    return root
+
+
+def leading_within(growth, double limit):
+    """How many leading entries have a norm below the limit."""
+    cdef Py_ssize_t j, count = len(growth)
+    cdef const double* values = doubles(growth, count)
+    cdef double squares = 0
+    for j in range(count):
+        squares += values[j] * values[j]
+        if not squares < limit * limit:
+            return j
+    return count
+
+
+def whiten(own, explained, back, double resolved):
+    """Gram and Schmidt on k working columns, from their co-moments `own` less the part that is
+    `explained`. The original columns are the working ones times `back`, and the next pivot is
+    the one that carries most of them. Once a pivot is not a `resolved` part of its column, the
+    rest are only divided by their norms.
+
+    Return the matrix that takes the working columns to new ones; the new `back`; for each new
+    column, how much it magnifies rounding and how much of the original ones its pivot carried;
+    and how many were resolved.
+    """
+    cdef Matrix given = matrix_in(own), part = matrix_in(explained), old = matrix_in(back)
+    cdef Py_ssize_t i, j, pivot, k = given.rows, rank = k
+    result = zeros((2 * k + 2, k))
+    cdef double* step = doubles(result, 0)  # transposed
+    cdef double* new = step + k * k
+    cdef double* growth = new + k * k
+    cdef double* carried = growth + k
+    cdef Arena arena = Arena()
+    cdef double* left = arena.zeros(3 * k * k + 3 * k)
+    cdef double* recipes = left + k * k  # of each working column's remainder
+    cdef double* rows = recipes + k * k  # of `back`
+    cdef double* sizes = rows + k * k
+    cdef double* reach = sizes + k  # negative once a column has been the pivot
+    cdef double* scaled = reach + k
+    cdef double size, share
+    for i in range(k):
+        for j in range(k):
+            left[i * k + j] = entry(given, i, j)[0] - entry(part, i, j)[0]
+            rows[i * k + j] = entry(old, i, j)[0]
+        recipes[i * k + i], sizes[i] = 1, sqrt(max(entry(given, i, i)[0], 1e-100))
+        reach[i] = norm_of(rows + i * k, k, 1)
+    for j in range(k):
+        pivot, size = 0, -INFINITY
+        for i in range(k):
+            if reach[i] >= 0 and not left[i * k + i] * reach[i] * reach[i] <= size:
+                pivot, size = i, left[i * k + i] * reach[i] * reach[i]
+        size = sqrt(left[pivot * k + pivot])
+        if j >= rank or not size > resolved * sizes[pivot]:
+            rank, size = min(j, rank), sizes[pivot]
+        carried[j], reach[pivot] = reach[pivot] * sizes[pivot], -1
+        add_multiple(step + j * k, 1 / size, recipes + pivot * k, k)
+        add_multiple(new + j * k, size, rows + pivot * k, k)
+        for i in range(k):
+            scaled[i] = step[j * k + i] * sizes[i]
+            if j < rank and reach[i] >= 0:
+                share = left[pivot * k + i] / size
+                add_multiple(left + i * k, -share / size, left + pivot * k, k)
+                add_multiple(recipes + i * k, -share, step + j * k, k)
+                add_multiple(new + j * k, share, rows + i * k, k)
+        growth[j] = norm_of(scaled, k, 1)
+    return result[:k].T, result[k : 2 * k], result[2 * k], result[2 * k + 1], rank
 
 
 def unit_columns(root, sizes, Py_ssize_t rows):
@@ -83,6 +164,46 @@ def stored_noise(sizes, means, rounding, double root_weight):
         ratio = mean[j] / size[j] * root_weight
         out[j] = spacing[j] * sqrt(1 + ratio * ratio) if size[j] else 0
     return result
+
+
+def dependencies(inverse, solved, order, sizes, noise, double null):
+    """Clear the rounding from the equations of free columns, and restore the caller's units.
+
+    `order` lists the basic columns and then the free ones. `solved` regresses those and the
+    targets on the basic ones, whose triangle has this `inverse`, all in unit norms. Return the
+    equations, their relative rounding, and the p rows of [inverse, coefficients].
+    """
+    cdef Matrix weak = matrix_in(inverse), found = matrix_in(solved)
+    cdef Py_ssize_t i, j, p = len(order), rank = weak.rows, free = p - rank
+    cdef list columns = order.tolist()
+    cdef const double* size = doubles(sizes, p)
+    cdef const double* rounding = doubles(noise, p)
+    equations, blurs = empty((rank, free)), empty(free)
+    spread = zeros((found.columns - free + rank, p)).T
+    cdef Matrix recipe = matrix_in(equations), out = matrix_in(spread)
+    cdef double* blur = doubles(blurs, free)
+    cdef Arena arena = Arena()
+    cdef Py_ssize_t* column = <Py_ssize_t*>arena.array(p, sizeof(Py_ssize_t))
+    cdef double* weakness = arena.zeros(rank)
+    cdef double share
+    for j in range(p):
+        column[j] = columns[j]
+    for j in range(out.columns):
+        for i in range(j + 1 if j < rank else rank):
+            share = entry(weak, i, j)[0] if j < rank else entry(found, i, j - rank + free)[0]
+            entry(out, column[i], j)[0] = share / size[column[i]]
+            weakness[i] += share * share if j < rank else 0
+    for j in range(free):
+        blur[j] = null / 4 + rounding[column[rank + j]]
+        for i in range(rank):
+            blur[j] += rounding[column[i]] * abs(entry(found, i, j)[0])
+        for i in range(rank):
+            # Rounding reaches a basic column's entry in proportion to how weakly it is determined.
+            share = entry(found, i, j)[0]
+            if abs(share) <= min(sqrt(weakness[i]) * blur[j], 1e-3 / sqrt(rank)):
+                share = 0
+            entry(recipe, i, j)[0] = share * size[column[rank + j]] / size[column[i]]
+    return equations, blurs, spread
 
 
 def with_penalty(root, Py_ssize_t p, double size):

@@ -136,6 +136,36 @@ def to_correlations(comoments):
     return comoments
 
 
+def standardisation(summaries, rounding, bint weighted):
+    """From the summaries of columns: their means, as a shift and as they are; their variances;
+    what to divide them by; and how many rows each had, as one number if that is the same.
+
+    Weights of 1 count rows too, so a difference between the two also shows that there were any.
+    """
+    cdef Py_ssize_t j, p = summaries.shape[1]
+    cdef const double* count = doubles(summaries, SUMMARY_FIELDS * p)
+    cdef const double* weight = count + p
+    cdef const double* spacing = doubles(rounding, p)
+    means, variances, divisors = [
+        Answer(statistic, p, 0).evaluate(summaries)[0] for statistic in ("mean", "var", "std")]
+    shift = empty((3, p))
+    cdef Shift given = Shift(<double*>count + 3 * p, <double*>count + 4 * p, <double*>count + 5 * p)
+    cdef Shift centres = shift_in(shift, p)
+    cdef const double* mean = doubles(means, p)
+    cdef double* divisor = doubles(divisors, p)
+    cdef bint alike = True
+    for j in range(p):
+        centres.scale[j], centres.offset[j] = 1, given.offset[j] / given.scale[j]
+        centres.origin[j] = given.origin[j] / given.scale[j] if count[j] else NAN
+        # A column of floats that varies by less than this varies by rounding alone.
+        if divisor[j] <= abs(mean[j]) * min(2 * spacing[j], 2.0 ** -51):
+            divisor[j] = 1
+        weighted |= weight[j] != count[j]
+        alike &= weight[j] == weight[0]
+    seen = summaries[1].copy() if weighted else summaries[0].astype("int64")
+    return shift, means, variances, divisors, seen[0] if alike else seen
+
+
 def orient(axes, rounding):
     """A copy of the rows, each with its largest entry positive: the first of those that tie, to
     within what the columns' `rounding` allows."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, lru_cache, wraps
+from operator import attrgetter
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,7 +18,7 @@ from ._sample import Sample, read_matrix
 Method = TypeVar("Method", bound=Callable[..., Any])
 Attributes = dict[str, Any]
 
-_PLAIN = frozenset([type(None), bool, int, float, str, tuple, np.int64, np.float64])
+_PLAIN = frozenset([type(None), bool, int, float, str, np.int64, np.float64])
 _SEQUENCES = frozenset([tuple, list, np.ndarray])  # whose items scikit-learn's check ignores
 
 
@@ -59,9 +60,11 @@ def fitting(method: Method) -> Method:
     @wraps(method)
     def checked(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
         kind: Any = type(self)
-        values = [getattr(self, name) for name in _parameter_names(kind)]
-        values = [() if type(value) in _SEQUENCES else value for value in values]
-        if not (_PLAIN.issuperset(map(type, values)) and _are_valid(kind, *values)):
+        values = _parameter_getter(kind)(self)
+        if not (plain := _PLAIN.issuperset(map(type, values))):
+            values = [() if type(value) in _SEQUENCES else value for value in values]
+            plain = (_PLAIN | {tuple}).issuperset(map(type, values))
+        if not (plain and _are_valid(kind, *values)):
             self._check_parameters()
         try:
             return method(self, *args, **kwargs)
@@ -73,15 +76,16 @@ def fitting(method: Method) -> Method:
 
 
 @cache
-def _parameter_names(kind: Any) -> list[str]:
-    return kind._get_param_names()
+def _parameter_getter(kind: Any) -> Callable[[Any], Any]:
+    names = kind._get_param_names()
+    return attrgetter(*names) if len(names) > 1 else lambda each: [getattr(each, n) for n in names]
 
 
 @lru_cache(1024, typed=True)
 def _are_valid(kind: Any, *values: Any) -> bool:
     """Checking parameters takes as long as a small fit, and its verdict does not change."""
     try:
-        kind(**dict(zip(_parameter_names(kind), values)))._check_parameters()
+        kind(**dict(zip(kind._get_param_names(), values)))._check_parameters()
     except ValueError:
         return False
     return True

@@ -12,6 +12,7 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing
 from sklearn.utils.metadata_routing import process_routing
 
+from .. import _kernels
 from .._arguments import check_number
 from .._factor import Factor
 from .._ridge_cv import (
@@ -93,7 +94,10 @@ class RidgeCV(Regressor, linear_model.RidgeCV):
         """
         by_folds = self.cv is not None
         alphas = np.array(
-            [check_number("alphas", a, positive=not by_folds) for a in np.ravel(self.alphas)]
+            [
+                check_number("alphas", a, positive=not by_folds)
+                for a in np.ravel(self.alphas).tolist()
+            ]
         )
         if not len(alphas):
             raise ValueError("alphas is empty")
@@ -106,12 +110,14 @@ class RidgeCV(Regressor, linear_model.RidgeCV):
             search = self._by_folds(sample, alphas, to_scorer, to_splitter)
         else:
             search = self._by_leave_one_out(sample, alphas, to_scorer)
-        if not np.isfinite(search.scores).any(axis=-1).all():
+        scores = np.asarray(search.scores, np.float64)
+        finite = _kernels.all_finite(scores.ravel())
+        if not (finite or np.isfinite(scores).any(axis=-1).all()):
             raise ValueError(
                 "no alpha has a finite score: the squared errors overflow, or the scorer "
                 "is undefined (R² needs at least 2 rows in each test fold)"
             )
-        scores = np.where(np.isnan(search.scores), -np.inf, search.scores)
+        scores = scores if finite else np.where(np.isnan(scores), -np.inf, scores)
         best = scores.argmax(axis=-1)
         found = self._refitted(sample, search, alphas, best)
         self._begin(sample)
@@ -171,7 +177,9 @@ class RidgeCV(Regressor, linear_model.RidgeCV):
         return _Search(self._pooled(-squares / n), summary)
 
     def _pooled(self, scores: Floats) -> Floats:
-        return scores if self.alpha_per_target and len(scores) > 1 else scores.mean(axis=0)
+        if len(scores) == 1:
+            return scores[0]
+        return scores if self.alpha_per_target else scores.mean(axis=0)
 
     def _scored(self, sample: Sample, errors: Floats, to_scorer: Attributes) -> _Search:
         _, y, weights = sample.arguments

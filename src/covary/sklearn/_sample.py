@@ -70,7 +70,7 @@ class Sample:
             self.X = read_matrix(X, allow_empty=batch)
             self.y = None if y is None else read_target(y)
             self.rows = Rows.read(self.X, self.y, weights, nan_policy, allow_empty=batch)
-            if not (batch or weights is None or self.rows.weights.any()):
+            if not (batch or self.rows.has_weight()):
                 raise ValueError(_NO_WEIGHT)
         self.flat = self.y is not None and len(self.y.shape) == 1
 

@@ -11,19 +11,16 @@ from .._gaps import refuse_nonfinite
 from .._input import Data, lazy_adapter
 from .._projection import centre_into, output_like
 from .._rows import Rows
-from .._series import COUNT, WEIGHT, X_MEAN, evaluate, in_true_units
+from .._series import in_true_units
 from .._tables import no_shift
 from .._types import Floats, Values
 from ._base import Attributes, Estimator, Fitted, check_width, fitting
 from ._outputs import Centre, refuse, shift_for
 from ._sample import Sample, read_matrix
 
-# A column of floats that varies by less than this fraction of its mean varies by rounding alone.
-_ROUNDING = 2.0**-51
-
 
 def _of_rows(rows: Rows) -> Floats | None:
-    if rows.weights is not None and not rows.weights.any():
+    if not rows.has_weight():
         return None
     summaries = rows.column_summaries()
     if not _kernels.all_finite(summaries):
@@ -36,21 +33,14 @@ def _summarise(sample: Sample) -> Floats | None:
 
 
 def _published(
-    summaries: Floats, with_mean: bool, with_std: bool, weighted: bool, floats: list[float]
+    summaries: Floats, with_mean: bool, with_std: bool, weighted: bool, rounding: Floats
 ) -> Attributes:
-    seen = summaries[WEIGHT].copy() if weighted else summaries[COUNT].astype(np.int64)
-    mean = evaluate(summaries, "mean", 0)[0]
-    shift = summaries[X_MEAN] / summaries[X_MEAN.start]
-    shift[1, summaries[COUNT] == 0] = np.nan
-    variance = scale = None
-    if with_std:
-        variance, scale = evaluate(summaries, "var", 0)[0], evaluate(summaries, "std", 0)[0]
-        scale[scale <= np.abs(mean) * np.minimum(2 * np.array(floats), _ROUNDING)] = 1
+    shift, mean, variance, scale, seen = _kernels.standardisation(summaries, rounding, weighted)
     return {
         "mean_": mean if with_mean or with_std else None,
-        "var_": variance,
-        "scale_": scale,
-        "n_samples_seen_": seen[0] if (seen == seen[0]).all() else seen,
+        "var_": variance if with_std else None,
+        "scale_": scale if with_std else None,
+        "n_samples_seen_": seen,
         "_centre": Centre(shift, mean),
     }
 
@@ -97,11 +87,8 @@ class StandardScaler(Estimator, OneToOneFeatureMixin, TransformerMixin, BaseEsti
         return tags
 
     def _results(self, sample: Sample) -> "partial[Attributes]":
-        # Weights of 1 count rows too, so only a difference between the two shows any others.
-        weighted = (
-            sample.arguments[2] is not None or (self._summary[WEIGHT] != self._summary[COUNT]).any()
-        )
-        options = self.with_mean, self.with_std, weighted, sample.X.table().rounding().tolist()
+        rounding = (sample.rows or sample.X.table()).rounding()
+        options = self.with_mean, self.with_std, sample.arguments[2] is not None, rounding
         return partial(_published, self._summary, *options)
 
     @fitting
