@@ -83,18 +83,20 @@ cdef inline void scatter_vectors(const Batch* batch, Py_ssize_t at, Py_ssize_t w
         at += width
 
 
-cdef mask summarise_record(const vec* record, bint paired, bint weighted, bint tiny,
+cdef mask summarise_record(const vec* record, bint paired, bint weighted, bint underflowed,
                            Summary* out) noexcept nogil:
-    """Return which lanes lost digits. `tiny` is whether any square may have underflowed."""
+    """Return which lanes lost digits."""
     cdef Sums sums = no_sums()
+    cdef vec unseen = splat(underflowed)
     cdef Centre x = no_centre(), y = no_centre()
     sums.weights = unit_weights(record[COUNT])
     if weighted:
         sums.weights = Weights(record[COUNT], record[WEIGHT], record[PAIRS])
-    x.origin, sums.x = record[X_ORIGIN], Powers(record[X_FIRST], record[X_SECOND], splat(tiny))
+    x.origin = record[X_ORIGIN]
+    sums.x = Powers(record[X_FIRST], record[X_SECOND], record[X_SECOND] + unseen)
     if paired:
-        y.origin, sums.y = record[Y_ORIGIN], Powers(record[Y_FIRST], record[Y_SECOND], splat(tiny))
-        sums.xy = record[XY]
+        y.origin, sums.xy = record[Y_ORIGIN], record[XY]
+        sums.y = Powers(record[Y_FIRST], record[Y_SECOND], record[Y_SECOND] + unseen)
     summarise(&sums, x, y, paired, out)
     cdef mask lost = recentre(&x, sums.x, sums.weights.total, 0.999)
     if weighted:  # products of such weights underflow
@@ -106,7 +108,6 @@ cdef mask summarise_record(const vec* record, bint paired, bint weighted, bint t
 cdef class SeriesScatter(Scatter):
     cdef Py_ssize_t column  # where the slabs in hand start
     cdef bint paired, weighted
-    cdef atomic_int tiny
 
     cdef void add_batch(self, Batch* batch, Py_ssize_t row, Py_ssize_t slab,
                         double* records) noexcept nogil:
@@ -121,12 +122,8 @@ cdef class SeriesScatter(Scatter):
             self.read_input(batch, 1, self.y, row, column, columns, width)
         if weighted:
             self.read_input(batch, 2, self.weights, row, column, columns, width)
-        cdef bint gaps = self.survey(batch.values[0], batch.rows * width)
-        if paired:
-            gaps |= self.survey(batch.values[1], batch.rows * width)
         if width == 1:
-            if weighted or (gaps and omit):
-                self.leave_out(batch)
+            self.leave_out(batch)
             if batch.rounded:
                 scatter_numbers(batch, records, paired, weighted, True)
             elif weighted:
@@ -142,21 +139,6 @@ cdef class SeriesScatter(Scatter):
             else:
                 scatter_vectors(batch, j, width, omit, records, False, False, False)
             records += record_fields(paired, weighted) * LANES
-
-    cdef inline bint survey(self, const double* values, Py_ssize_t count) noexcept nogil:
-        """Note any tiny value, and return whether any is NaN."""
-        cdef mask tiny = positive(zero()), numbers = ~tiny
-        cdef Py_ssize_t i
-        cdef vec size
-        for i from 0 <= i < count by LANES:
-            prefetch(values + i + 2 * RUN)
-            size = magnitude(load(values + i) if i + LANES <= count else
-                             load_first(values + i, count - i))
-            tiny |= positive(size) & less(size, splat(1e-100))
-            numbers &= is_number(size)
-        if any_lane(tiny):
-            atomic_store(&self.tiny, True)
-        return any_lane(~numbers)
 
     cdef inline void leave_out(self, Batch* batch) noexcept nogil:
         cdef const double* x = batch.values[0]
@@ -197,8 +179,8 @@ cdef class SeriesScatter(Scatter):
                 for k in range(self.record):
                     fields[k] = gathered(<const double*>record + k, at)
                 record = fields
-            lost |= summarise_record(record, self.paired, self.weighted, atomic_load(&self.tiny),
-                                     &more if copy else &summary)
+            lost |= summarise_record(record, self.paired, self.weighted,
+                                     atomic_load(&self.underflowed), &more if copy else &summary)
             if copy:
                 merge(&summary, &more, &summary)
         if self.answer.statistic >= LINE:
@@ -220,10 +202,10 @@ def scatter_series(Table x not None, Table y, Table weights, bint omit, Answer a
     # Empty lanes cost nothing until the records outgrow the cache.
     cdef bint cached = groups * fields * LANES <= CACHED_RECORDS
     job.width = 1
-    if columns > (1 if cached and x.rows > 8 * groups else LANES // 2):
+    if columns > min(3 - x.by_rows if cached and x.rows > 8 * groups else 5, LANES // 2 + 1):
         job.width = min(round_up(columns, LANES), 64 if 8 * groups * fields <= RUN * 8 else 16)
     job.record = fields * job.width
-    cdef double cost = fields * (2 + job.width * 0.5)
+    cdef double cost = fields * (2.5 + job.width * 0.5)
     cdef Py_ssize_t slabs = (columns + job.width - 1) // job.width
     cdef Py_ssize_t done, at_once = job.plan(codes, slabs, cost)
     for done from 0 <= done < slabs by at_once:

@@ -4,9 +4,15 @@
 # own, which are merged afterwards. The few groups whose sums show that they lost digits are
 # reported, to be redone from their rows.
 
+cdef extern from "<fenv.h>" nogil:
+    int FE_UNDERFLOW
+    int feclearexcept(int)
+    int fetestexcept(int)
+
 cdef enum:
     MOST_PARTS = 64
     SCATTER_PANEL = 2048  # values
+    PAGE = 512  # doubles between what two threads write, or each prefetches the other's
     CACHED_RECORDS = 1 << 16  # doubles
 
 
@@ -18,6 +24,7 @@ cdef struct Batch:
     double* errors[2]
     bint rounded
     Py_ssize_t places[RUN + 16]  # of their records, and of the next few rows'
+    char gap[8 * PAGE]
 
 
 cdef class Scatter(Job):
@@ -35,10 +42,10 @@ cdef class Scatter(Job):
     cdef Batch* batches  # one per thread
     cdef unsigned char* doubts  # one per answer
     cdef Shift none
-    cdef Py_ssize_t rows, groups, record, width, part_rows, parts, copies
+    cdef Py_ssize_t rows, groups, record, width, part_rows, part_size, parts, copies
     cdef int most_threads
     cdef bint omit, answering
-    cdef atomic_int doubted
+    cdef atomic_int doubted, underflowed
 
     cdef void add_batch(self, Batch* batch, Py_ssize_t row, Py_ssize_t slab,
                         double* records) noexcept nogil:
@@ -50,8 +57,9 @@ cdef class Scatter(Job):
 
     cdef inline double* records_of(self, Py_ssize_t slab, Py_ssize_t copy) noexcept nogil:
         """Copies are numbered through all the parts."""
-        return self.records + self.record * (
-            (slab * self.parts * self.copies + copy) * (self.groups + 1) + 1)
+        cdef Py_ssize_t part = slab * self.parts + copy // self.copies
+        return self.records + part * self.part_size + self.record * (
+            copy % self.copies * (self.groups + 1) + 1)
 
     cdef void work(self, Task task) noexcept nogil:
         cdef Py_ssize_t i, group, vectors = round_up(self.groups, LANES) // LANES
@@ -71,6 +79,8 @@ cdef class Scatter(Job):
         cdef const int32_t* codes
         cdef Py_ssize_t* places = batch.places
         memset(records - record, 0, self.copies * copy * sizeof(double))
+        if fetestexcept(FE_UNDERFLOW):
+            feclearexcept(FE_UNDERFLOW)
         while row < stop:
             batch.rows = min(stop - row, SCATTER_PANEL // self.width or 1, <Py_ssize_t>RUN)
             batch.rounded, codes = False, self.codes + row
@@ -79,6 +89,8 @@ cdef class Scatter(Job):
                 places[i] = codes[i] * record + (i & turn) * copy
             self.add_batch(batch, row, slab, records)
             row += batch.rows
+        if fetestexcept(FE_UNDERFLOW):  # then a sum of squares may be 0 without being so
+            atomic_store(&self.underflowed, True)
 
     cdef void read_input(self, Batch* batch, int input, Table table, Py_ssize_t row,
                          Py_ssize_t column, Py_ssize_t columns, Py_ssize_t width) noexcept nogil:
@@ -111,12 +123,14 @@ cdef class Scatter(Job):
         cdef Py_ssize_t i, k, per_group = self.rows // (self.groups + 1)
         self.codes, self.arena = code_data(codes, self.rows), Arena()
         # Each part has a record for every group, so it must be long to be worth them.
-        self.parts = min(self.rows // task_length(self.rows, cost, 8 * RUN), <Py_ssize_t>MOST_PARTS,
-                         max(per_group // 128, 2 if per_group >= 3 else 1), 4 * MOST_PARTS // slabs)
+        self.parts = min((self.rows - 1) // task_length(self.rows, cost, 4 * RUN) + 1,
+                         max(per_group // 128, 2 if per_group >= 3 else 1),
+                         <Py_ssize_t>MOST_PARTS, 4 * MOST_PARTS // slabs)
         self.parts = self.parts - self.parts % 2 or 1
         self.part_rows = round_up((self.rows + self.parts - 1) // self.parts, 16)
         self.copies = 4 if self.groups <= 16 and per_group >= 256 * self.parts else 1
-        cdef Py_ssize_t size = self.parts * self.copies * (self.groups + 1) * self.record
+        self.part_size = round_up(self.copies * (self.groups + 1) * self.record, 8) + PAGE
+        cdef Py_ssize_t size = self.parts * self.part_size
         slabs = min(slabs, max(2 * CACHED_RECORDS // size, 2 // self.parts, 1))
         self.memory = empty(slabs * size + 8)  # NumPy asks for huge pages
         self.records = <double*>round_up(<Py_ssize_t>doubles(self.memory, 0), CACHE_LINE)
@@ -127,7 +141,7 @@ cdef class Scatter(Job):
         size = min(size, max(self.width, <Py_ssize_t>SCATTER_PANEL))
         cdef double* panels
         for k in range(self.most_threads):
-            panels = self.arena.take(5 * size)
+            panels = self.arena.take(5 * size + PAGE)
             for i in range(3):
                 self.batches[k].panels[i] = panels + i * size
             for i in range(2):
