@@ -7,14 +7,16 @@ ctypedef fused real:
 ctypedef fused stored:
     double
     float
-    int8_t
-    int16_t
     int32_t
     int64_t
-    uint8_t
-    uint16_t
     uint32_t
     uint64_t
+
+ctypedef fused small:
+    int8_t
+    int16_t
+    uint8_t
+    uint16_t
 
 cdef union FloatBits:
     float value
@@ -47,43 +49,79 @@ cdef inline double from_half(uint32_t half) noexcept nogil:
     return number.value
 
 
-cdef inline bint widen_run(const stored* values, Py_ssize_t stride, Py_ssize_t count, bint half,
-                           double* out) noexcept nogil:
-    cdef uint64_t high_bits = 0
-    cdef stored value
-    cdef Py_ssize_t i
-    for i in range(count):
-        value = (<const stored*>(<const char*>values + i * stride))[0]
-        if stored is uint16_t:
-            out[i] = from_half(value) if half else value
-        else:
-            out[i] = <double>value
-        if stored is int64_t:
-            high_bits |= (<uint64_t>value + (<uint64_t>1 << 53)) >> 54
-        elif stored is uint64_t:
-            high_bits |= value >> 53
-    return high_bits != 0
+cdef inline vec widened(const stored* values, Py_ssize_t stride, int count) noexcept nogil:
+    """At most LANES values."""
+    cdef vec v = zero(), bits
+    cdef int k
+    if stored is int64_t:
+        if count < LANES and stride == sizeof(int64_t):
+            bits = load_first(<const double*>values, count)
+            values, count = <const int64_t*>&bits, LANES
+    for k in range(count):
+        (<double*>&v)[k] = <double>(<const stored*>(<const char*>values + k * stride))[0]
+    return v
+
+
+cdef inline mask may_be_rounded(const stored* values, vec v) noexcept nogil:
+    if stored is int64_t or stored is uint64_t:
+        return less(splat(9007199254740991.0), magnitude(v))  # 2**53 - 1
+    else:
+        return positive(zero())
+
+
+cdef inline bint widen_rows(const stored* values, const Patch* patch, Py_ssize_t stride,
+                            double* out, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t _, j, whole = patch.columns // LANES * LANES, row_stride = patch.row_stride
+    cdef Py_ssize_t ahead = row_stride * patch.rows or min(512 * stride, 8192)
+    cdef int rest = patch.columns - whole
+    cdef mask rounded = positive(zero())
+    cdef const char* at
+    cdef vec v
+    for _ in range(patch.rows):
+        at = <const char*>values
+        for j from 0 <= j < whole by LANES:
+            prefetch(at + ahead)
+            if stride != sizeof(stored):
+                prefetch(at + ahead + LANES // 2 * stride)
+            v = widened(<const stored*>at, stride, LANES)
+            store(out + j, v)
+            rounded |= may_be_rounded(values, v)
+            at += LANES * stride
+        if rest:
+            prefetch(at + ahead)
+            v = widened(<const stored*>at, stride, rest)
+            store_first(out + whole, v, rest)
+            rounded |= may_be_rounded(values, v)
+        values = <const stored*>(<const char*>values + row_stride)
+        out += width
+    return any_lane(rounded)
 
 
 cdef bint widen_as(const stored* values, const Patch* patch, double* out,
                    Py_ssize_t width) noexcept nogil:
-    cdef bint rounded = False, half = patch.kind == FLOAT16
-    cdef Py_ssize_t i, count = patch.columns, stride = patch.column_stride
-    cdef Py_ssize_t line, ahead = patch.row_stride * patch.rows or count * stride
-    for i in range(patch.rows):
-        prefetch(<const char*>values + ahead)
-        for line in range(64, count * stride if stride <= 16 else 0, 64):
-            prefetch(<const char*>values + ahead + line)
-        if count < 8:  # too few to repay the start of a vectorised loop
-            rounded |= widen_run(values, stride, count & 7, half, out + i * width)
-        elif stride != sizeof(stored):
-            rounded |= widen_run(values, stride, count, half, out + i * width)
-        elif stored is uint16_t and half:
-            widen_run(values, sizeof(stored), count, True, out + i * width)
+    if patch.column_stride == sizeof(stored):
+        return widen_rows(values, patch, sizeof(stored), out, width)
+    if patch.column_stride == 2 * sizeof(stored):
+        return widen_rows(values, patch, 2 * sizeof(stored), out, width)
+    return widen_rows(values, patch, patch.column_stride, out, width)
+
+
+cdef bint widen_small(const small* values, const Patch* patch, bint half, double* out,
+                      Py_ssize_t width) noexcept nogil:
+    """A vector holds many more of these than of doubles, so the compiler shapes the loops."""
+    cdef Py_ssize_t _, j, count = patch.columns, step = patch.column_stride // <int>sizeof(small)
+    for _ in range(patch.rows):
+        if step != 1:
+            for j in range(count):
+                out[j] = from_half(values[j * step]) if half else values[j * step]
+        elif small is uint16_t and half:
+            for j in range(count):
+                out[j] = from_half(values[j])
         else:
-            rounded |= widen_run(values, sizeof(stored), count, False, out + i * width)
-        values = <const stored*>(<const char*>values + patch.row_stride)
-    return rounded
+            for j in range(count):
+                out[j] = values[j]
+        values, out = <const small*>(<const char*>values + patch.row_stride), out + width
+    return False
 
 
 cdef int64_t TO_SIGN_BIT[8]
@@ -132,17 +170,17 @@ cdef bint widen(const Patch* patch, double* out, Py_ssize_t width) noexcept nogi
     if kind == FLOAT32:
         return widen_as(<const float*>patch.data, patch, out, width)
     if kind == INT8:
-        return widen_as(<const int8_t*>patch.data, patch, out, width)
+        return widen_small(<const int8_t*>patch.data, patch, False, out, width)
     if kind == INT16:
-        return widen_as(<const int16_t*>patch.data, patch, out, width)
+        return widen_small(<const int16_t*>patch.data, patch, False, out, width)
     if kind == INT32:
         return widen_as(<const int32_t*>patch.data, patch, out, width)
     if kind == INT64:
         return widen_as(<const int64_t*>patch.data, patch, out, width)
     if kind == UINT8:
-        return widen_as(<const uint8_t*>patch.data, patch, out, width)
+        return widen_small(<const uint8_t*>patch.data, patch, False, out, width)
     if kind == UINT16 or kind == FLOAT16:
-        return widen_as(<const uint16_t*>patch.data, patch, out, width)
+        return widen_small(<const uint16_t*>patch.data, patch, kind == FLOAT16, out, width)
     if kind == UINT32:
         return widen_as(<const uint32_t*>patch.data, patch, out, width)
     return widen_as(<const uint64_t*>patch.data, patch, out, width)
