@@ -505,3 +505,42 @@ def test_on_worker_processes(X, y, weights, tmp_path):
         check(covary.regress, unknown(X, 30), unknown(y, 31))
         check_error(covary.regress, lazy, np.r_[y[1:], np.nan])
         assert all(client.run(lambda: "covary._dask" in __import__("sys").modules).values())
+
+
+@pytest.fixture(params=["pandas", "polars", "pyarrow"])
+def held(request):
+    library = pytest.importorskip(request.param)
+    make = library.table if request.param == "pyarrow" else library.DataFrame
+    return lambda frame: make({name: frame[name].to_numpy() for name in frame})
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda table, series: covary.mean(table, axis=1, weights=series),
+        lambda table, series: covary.fit_line(series, table, axis=1).slope,
+        lambda table, series: covary.cov(table, axis=1, weights=series),
+        lambda table, series: covary.cov(table, series, axis=-1, weights=da.ones(4, chunks=1)),
+    ],
+)
+@pytest.mark.parametrize("partitions", [1, 2])
+def test_a_series_along_the_columns_must_be_in_their_order(call, partitions, held, X):
+    table, series = held(pd.DataFrame(X, columns=list("abcd"))), pd.Series([1.0, 2, 3, 5])
+    aligned, reverse = (
+        dd.from_pandas(series.set_axis(list(labels)), partitions, sort=False)
+        for labels in ("abcd", "dcba")
+    )
+    np.testing.assert_allclose(call(table, aligned), call(X, series.to_numpy()), 1e-9)
+    with pytest.raises(ValueError, match="differs from the columns"):
+        call(table, reverse)
+
+
+@pytest.mark.parametrize("axis", [0, 1, None])
+def test_reordered_columns_are_not_paired_by_position(axis, held, X):
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    lazy, weights = dd.from_pandas(frame, 3), da.ones(X.shape, chunks=(25, 1))
+    expected = covary.cov(X, X, axis=axis)
+    np.testing.assert_allclose(covary.cov(lazy, held(frame), axis=axis), expected, 1e-9)
+    for x, given in ((lazy, None), (frame, weights)):
+        with pytest.raises(ValueError, match="different columns"):
+            covary.cov(x, held(frame[list("dcba")]), axis=axis, weights=given)

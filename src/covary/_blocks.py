@@ -88,6 +88,9 @@ class Source:
     blocks: Any = None
     member: int | None = None  # its place in each block, if frames are read together
     axes: Axes = ()
+    # The labels of the whole, since a cell may hold too few of them to show that they disagree.
+    names: Any = None
+    index: Any = None
 
     @property
     def shape(self) -> tuple[Any, ...]:
@@ -143,6 +146,23 @@ def read(arguments: dict[str, Values], *, whole_rows: bool) -> list[Source]:
             source.chunks, source.member = [(math.nan,) * len(partitions), *widths], member
             source.blocks = np.fromiter(partitions, object).reshape(-1, *[1] * len(widths))
     return sources
+
+
+def labels_of(values: Values, argument: str) -> Data:
+    """An argument's labels without its values. A table's index only tells that it is pandas'.
+    A Dask Series has to be read for its index, so ask only for one that lies along the columns."""
+    if is_frame(values):
+        if values.ndim == 1:
+            index = values.index.compute()
+            return Data(argument, [], (len(index),), None, index)
+        data = Data(argument, [], (0, len(values.columns)), values.columns, True)
+    elif is_lazy(values):
+        return Data(argument, [], values.shape)
+    else:
+        data = as_data(values, argument)
+    if len(data.shape) == 1 or data.index is None:
+        return data
+    return Data(argument, [], data.shape, data.names, sys.modules["pandas"].RangeIndex(0))
 
 
 class Grid:
@@ -248,7 +268,8 @@ class Grid:
 def _stand_in(source: Source, unknown: list[int]) -> Data:
     shape = [1 if axis in unknown else size for axis, size in zip(source.axes, source.shape)]
     shape = [1 if math.isnan(size) else size for size in shape]
-    return Data(source.argument, [np.broadcast_to(np.True_, shape)], tuple(shape))
+    values = np.broadcast_to(np.True_, shape)
+    return Data(source.argument, [values], values.shape, source.names, source.index)
 
 
 class _Cut(NamedTuple):

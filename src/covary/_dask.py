@@ -12,12 +12,19 @@ import numpy as np
 
 from . import _blocks, _kernels
 from ._arguments import check_choice
-from ._blocks import Grid, collection, is_frame, with_whole_rows
+from ._blocks import Grid, collection, is_frame, labels_of, with_whole_rows
 from ._convert import is_lazy
 from ._factor import FINAL_TOLERANCE, Factor, factor, merge, require_rows
 from ._gaps import NAN_POLICIES, refuse_nonfinite
 from ._inference import Inference
-from ._input import Data, as_data, labelled
+from ._input import (
+    Data,
+    as_data,
+    check_along_columns,
+    labelled,
+    labelled_like,
+    observes_along_columns,
+)
 from ._line import Line, line_from
 from ._moments import Moments, matrix_of, moments_of
 from ._mse import read_one_target
@@ -92,6 +99,11 @@ def _series_fields(
     ndim = max(len(source.shape) for source in sources) or 1
     for source in sources:
         source.axes = _series_axes(source.shape, along % ndim, ndim)
+    for source in sorted(sources, key=lambda source: -len(source.shape)):
+        along_names = along % ndim and any(other.names is not None for other in sources)
+        if len(source.shape) == 2 or along_names:
+            labels = labels_of(source.values, source.argument)
+            source.names, source.index = labels.names, labels.index
     grid = Grid(sources, lambda x, y=None, weights=None: Series(x, y, weights, axis))
     parts = grid.reduce(partial(_of_series, along, axis is None, nan_policy), Summaries.merge)
     _raise_first_fault(grid, parts)
@@ -208,8 +220,10 @@ def _robust_meat(solution: Solution, cov_type: str, rows: Rows) -> Any:
 
 
 def factor_for_descent(
-    X: Values, y: Values, weights: Values, nan_policy: str
+    X: Values, y: Values, weights: Values, nan_policy: str, coef_init: Values = None
 ) -> tuple[Factor, list[Any] | None]:
+    if coef_init is not None and getattr(X, "ndim", 2) == 2:
+        check_along_columns(labels_of(X, "X"), as_data(coef_init, "coef_init"))
     merged = _for_model(X, y, weights, nan_policy, read_one_target)
     summary, layout = merged._parts(with_targets=True)
     return summary, layout.names
@@ -231,7 +245,7 @@ def matrix(
 ) -> Any:
     names = None
     if axis != 0:
-        x, names = _with_rows_first(x, axis)
+        x, names = _with_rows_first(x, axis, weights)
     read = partial(Rows.read, argument="x")
     over_rows = partial(reduce_rows, X=x, y=None, weights=weights, read=read, argument="x")
     if nan_policy == "pairwise":
@@ -248,20 +262,22 @@ def matrix(
     return values if names is None else labelled(values, names, names)
 
 
-def _with_rows_first(x: Values, axis: int | None) -> tuple[Values, Any]:
+def _with_rows_first(x: Values, axis: int | None, weights: Values) -> tuple[Values, Any]:
     """x with its observations down the rows, and any labels that turning it has lost."""
     x = collection(x, "x") if is_lazy(x) else as_data(x, "x")
     shape = (math.nan, *x.shape[1:]) if is_frame(x) else x.shape
-    if axis is None or axis not in range(-len(shape), len(shape)):
-        raise ValueError(f"axis={axis} does not name the rows of x, of shape {shape}")
-    if len(shape) != 2 or axis % 2 == 0:
+    if not observes_along_columns(axis, shape):
         return x, None
     if is_frame(x):
         raise ValueError(
             f"axis={axis} would pair every row of the Dask DataFrame x with every other; "
             "compute() it first"
         )
-    return (x.T, None) if is_lazy(x) else (x.array().T, x.index)
+    if is_lazy(x):
+        return x.T, None
+    if weights is not None:
+        check_along_columns(x, labels_of(weights, "weights"))
+    return x.array().T, x.index
 
 
 def _pandas_names(x: Data) -> Any:
@@ -323,14 +339,13 @@ def center(X: Values, scale: bool, ddof: float, weights: Values, nan_policy: str
 
 
 def _centred(columns: Summaries, shift: Floats, factors: Floats, block: Any) -> Any:
-    data, names = as_data(block, "X"), columns.labels
+    data = as_data(block, "X")
     table = data.table()
+    # An empty block cannot tell how wide its embeddings are, nor what the others hold.
     out = np.empty((len(block), *columns.shape), columns.dtype, "C" if table.by_rows else "F")
     if len(block):
         centre_into(out, table, shift, factors)
-    if data.index is None:
-        return out
-    return labelled(out, data.index, names if columns.shape else names and names[0])
+    return labelled_like(out, Data("X", [], out.shape, columns.labels, data.index))
 
 
 def map_rows(function: Callable[[Any], Any], X: Values, shape: tuple[int, ...]) -> Any:

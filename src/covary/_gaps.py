@@ -11,14 +11,22 @@ from ._tables import row_blocks
 NAN_POLICIES = ("propagate", "omit", "raise")
 
 
-def refuse_nonfinite(data: Data, weights: Any, *, nan: bool, infinity: bool) -> None:
-    """Raise an error that locates the first such value, among those with any weight."""
+def refuse_nonfinite(
+    data: Data, weights: Any, *, nan: bool, infinity: bool, flipped: bool = False
+) -> None:
+    """Raise an error that locates the first such value, among those with any weight.
+
+    `flipped` says that the axes after the rows have been reversed, to follow the memory.
+    """
     for rows, block in row_blocks(data.table()):
         bad = (np.isnan(block) & nan) | (np.isinf(block) & infinity)
         if weights is not None:
             present = weights[rows].reshape(len(block), -1) > 0
             bad &= present if present.shape == bad.shape else present.any(axis=1, keepdims=True)
         if bad.any():
+            if flipped:
+                given = np.arange(data.columns).reshape(data.shape[1:]).T.ravel()
+                bad, block = bad[:, given], block[:, given]
             row, column = np.argwhere(bad)[0].tolist()
             where = f"row {rows.start + row}"
             if len(data.shape) > 1:

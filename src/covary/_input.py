@@ -169,6 +169,13 @@ def check_along_columns(frame: Data, series: Data) -> None:
             )
 
 
+def observes_along_columns(axis: int | None, shape: tuple[Any, ...]) -> bool:
+    """Whether `axis` asks for the matrix of the rows of x rather than of its columns."""
+    if axis is None or axis not in range(-len(shape), len(shape)):
+        raise ValueError(f"axis={axis} does not name the rows of x, of shape {shape}")
+    return len(shape) == 2 and axis % 2 == 1
+
+
 def check_same_rows(first: Data, second: Data) -> None:
     if first.shape[0] != second.shape[0]:
         raise ValueError(
@@ -209,6 +216,15 @@ def labelled(values: Floats, index: Any, columns: Any = None) -> Any:
     if values.ndim == 1:
         return pandas.Series(values, index=index, name=columns, copy=False)
     return pandas.DataFrame(values, index=index, columns=columns, copy=False)
+
+
+def labelled_like(values: Any, data: Data) -> Any:
+    """An output of the data's shape, with its labels if it is from pandas."""
+    if data.index is None:
+        return values
+    return labelled(
+        values, data.index, data.names if values.ndim == 2 else (data.names or [None])[0]
+    )
 
 
 def lazy_adapter(*arguments: Values) -> Any:
