@@ -295,10 +295,10 @@ def break_driver(monkeypatch):
 @pytest.mark.parametrize(
     ("shape", "solver", "drivers"),
     [
-        ((30, 4), "auto", ["dgesdd"]),
+        ((3, 4), "auto", ["dgesdd"]),
         ((4, 30), "svd", ["dgesdd"]),
         ((30, 4), "covariance", ["dgesdd"]),
-        ((400, 40), "auto", ["dsyevr", "dsyevd", "dgesdd"]),
+        ((30, 4), "auto", ["dsyevd", "dgesdd"]),
     ],
 )
 def test_a_driver_that_fails_to_converge_is_replaced(shape, solver, drivers, break_driver, rng):
@@ -311,7 +311,7 @@ def test_it_is_an_error_if_both_svd_drivers_fail(break_driver, rng):
     break_driver("dgesdd")
     break_driver("dgesvd")
     with pytest.raises(np.linalg.LinAlgError, match="SVD"):
-        covary.pca(sample(rng, (30, 4)))
+        covary.pca(sample(rng, (30, 4)), solver="svd")
 
 
 @pytest.mark.parametrize("error", [KeyboardInterrupt, MemoryError])

@@ -8,6 +8,7 @@ import numpy as np
 
 from . import _kernels
 from ._arguments import check_choice
+from ._convert import is_readable
 from ._gaps import NAN_POLICIES, refuse_nonfinite
 from ._input import Data, as_data, as_weights, check_aligned, check_along_columns, check_same_rows
 from ._types import Floats, Values
@@ -151,6 +152,11 @@ class Series:
             return values.reshape(lead + shape)
         axes = (*range(len(lead)), *range(-1, -len(shape) - 1, -1))
         return values.reshape(lead + shape[::-1]).transpose(axes)
+
+
+def is_series(values: Values) -> bool:
+    """Whether this is a plain column or matrix, in which there is nothing to check or convert."""
+    return is_readable(values) and 0 < values.ndim < 3 and values.size > 0
 
 
 def _table(data: Data, shape: tuple[int, ...]) -> "_kernels.Table":

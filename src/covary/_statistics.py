@@ -7,13 +7,12 @@ import numpy as np
 from . import _kernels
 from ._arguments import check_choice, check_number
 from ._comoments import comoments
-from ._convert import is_readable
 from ._gaps import NAN_POLICIES, refuse_nonfinite
 from ._input import Data, as_data, check_along_columns, labelled, lazy_adapter
 from ._pairwise import pairwise_matrix
 from ._projection import centre_into, output_like
 from ._rows import Rows
-from ._series import COUNT, X_MEAN, XX, Series, evaluate, summarise
+from ._series import COUNT, X_MEAN, XX, Series, evaluate, is_series, summarise
 from ._types import Floats, NanPolicy, Values
 
 
@@ -270,7 +269,7 @@ def _per_series(
     if ddof != 1 and ddof != 0:
         check_number("ddof", ddof)
     plain = y is None and weights is None and axis == 0 and nan_policy in ("propagate", "omit")
-    if plain and is_readable(x) and x.size and 0 < x.ndim < 3:
+    if plain and is_series(x):
         # Nothing has to be lined up, which would take as long as a thousand values do.
         values = summarise(_kernels.Table([x]), None, None, nan_policy == "omit", statistic, ddof)
         return values.item() if x.ndim == 1 else values[0]

@@ -2,24 +2,27 @@
 
 import math
 import operator
+from collections.abc import Callable
 from functools import partial
+from types import NoneType
 from typing import Any
 
 import numpy as np
 
 from . import _kernels
-from ._arguments import check_number
+from ._arguments import check_count, check_number
 from ._input import Data, check_same_rows
-from ._many import MakeIndex
+from ._many import MakeIndex, Statistic
 from ._parallel import fold_ranges, rows_per_task, thread_count
 from ._rows import Rows
-from ._series import Series
+from ._series import Series, is_series
 from ._subsets import Model, Subsets
 from ._tables import check_memory
 from ._times import DURATIONS, read_times
 from ._types import Floats, Values
 
 _EVERY_ROW = 2**60
+_OF_ONE_SERIES = ("mean", "var", "std")
 
 
 class Windows(Subsets):
@@ -37,21 +40,20 @@ class Windows(Subsets):
 
     def __init__(
         self,
-        description: str,
+        description: tuple[str, Any],  # a format, and its value
         longest: int,
-        min_count: int | None,
+        min_count: float,
         times: Data | None = None,
         starts: Any = None,
         fades: Any = None,
     ) -> None:
-        self._description, self._longest = description, longest
-        self._min_count = check_number("min_count", 1 if min_count is None else min_count)
+        self._description, self._longest, self._min_count = description, longest, min_count
         self._times = times and Data("times", [], times.shape, None, times.index)
         self._starts = starts  # each row's first row, unless that is `longest` - 1 rows back
         self._fades = fades  # what each row multiplies the earlier rows' weights by
 
     def __repr__(self) -> str:
-        return f"Windows({self._description}, min_count={self._min_count:g})"
+        return f"Windows({str.format(*self._description)}, min_count={self._min_count:g})"
 
     def _check_rows(self, data: Data) -> None:
         if self._times:
@@ -61,16 +63,31 @@ class Windows(Subsets):
         known = [data.index for data in [*inputs, self._times] if data and data.index is not None]
         return partial(operator.getitem, [*known, None], 0)
 
+    def _statistic(
+        self, statistic: str, x: Values, y: Values, ddof: float, weights: Values, nan_policy: str
+    ) -> Any:
+        plain = y is weights is self._times is None and nan_policy == "omit" and ddof in (0, 1)
+        if not (plain and statistic in _OF_ONE_SERIES and is_series(x)):
+            return super()._statistic(statistic, x, y, ddof, weights, nan_policy)
+        # Nothing has to be lined up or labelled, which would take as long as 10,000 values do.
+        values = Statistic(x.shape, order="F")
+        values._labels = statistic, NoneType, [None]
+        answer = _kernels.Answer(statistic, x.size, ddof, self._min_count, 1, values)
+        self._scan(_kernels.Table([x]), None, None, True, answer)
+        return values
+
     def _answer_series(self, series: Series, omit: bool, statistic: str, ddof: float) -> Floats:
         n, columns = series.x.rows, series.x.columns
         answer = _kernels.Answer(statistic, columns * n, ddof, self._min_count)
-        self._slide(series.x, series.y, series.weights, omit, answer, None)
+        self._scan(series.x, series.y, series.weights, omit, answer)
         return answer.values.reshape(len(answer.values), columns, n)
 
     def _answer_model(self, rows: Rows, model: Model) -> Floats:
         def fields(model: Model) -> Floats:
             answer = _kernels.Answer.for_models(rows.X.columns, rows.table.rows, self._min_count)
-            self._slide(rows.table, None, rows.weight_table, rows.omit, answer, model)
+            inputs = rows.table, None, rows.weight_table, self._fade_table(), rows.omit
+            walker = partial(_kernels.Walker, *inputs, answer, tuple(model))
+            self._merge(walker, n, 16 + q**3 / 4 + 4 * q**2)
             return answer.values
 
         n, q = rows.table.rows, rows.table.columns
@@ -96,51 +113,62 @@ class Windows(Subsets):
         )
         return np.clip((np.frexp(sizes)[1] + 128) // 256 * 256, -768, 768)
 
-    def _slide(
+    def _scan(
         self,
         x: "_kernels.Table",
         y: "_kernels.Table | None",
         weights: "_kernels.Table | None",
         omit: bool,
         answer: "_kernels.Answer",
-        model: Model | None,
     ) -> None:
-        n, columns, longest = x.rows, answer.size // x.rows, min(self._longest, x.rows)
-        fades: Any = self._fades
-        if isinstance(fades, np.ndarray):
-            fades = _kernels.Table([fades])
-        walker = partial(
-            _kernels.Walker, x, y, weights, fades, omit, answer, model and tuple(model)
+        """Answer from running sums, and by the merge rule wherever they may have lost digits."""
+        fades = self._fades if self._times is None else self._fade_table()
+        marks = _kernels.scan_windows(
+            x, y, weights, fades, omit, answer, self._longest, self._starts
         )
-        cost = 16 + x.columns**3 / 4 + 4 * x.columns**2 if model else 6 + 2 * len(answer.values)
-        values, fewest_rows = rows_per_task(n * columns, cost), 512 if model else 4096
+        if marks:
+            walker = partial(_kernels.Walker, x, y, weights, fades, omit, answer)
+            marks = np.frombuffer(marks, np.uint8).reshape(x.columns, -1)
+            for column in np.flatnonzero(marks.any(axis=1)).tolist():
+                self._merge(walker, x.rows, 60, column, marks[column])
 
-        def slide(column: int, stop_column: int) -> None:
-            """A task takes some rows of all these columns, which may share their cache lines."""
-            own, step = walker(), max(values // (stop_column - column), fewest_rows)
-            for_task = walker if n > step else lambda: own
-            trees = _kernels.new_trees(own, longest, stop_column - column)
-            if trees is not None and (leaves := trees.shape[1] // 2):
-                fold_ranges(
-                    lambda start, stop: _kernels.plant(for_task(), trees, column, start, stop),
-                    leaves,
-                    leaves if n <= step else step * leaves // n + 1,
-                )
-                _kernels.grow(own, trees)
+    def _fade_table(self) -> Any:
+        return _kernels.Table([self._fades]) if type(self._fades) is np.ndarray else self._fades
+
+    def _merge(
+        self,
+        walker: Callable[[], "_kernels.Walker"],
+        n: int,
+        cost: float,
+        column: int = 0,
+        marks: Any = None,
+    ) -> None:
+        longest, step = min(self._longest, n), max(rows_per_task(n, cost), 512)
+        tree = _kernels.new_tree(walker(), longest)
+        if tree is not None and (leaves := len(tree) // 2):
             fold_ranges(
-                lambda start, stop: _kernels.slide(
-                    for_task(), longest, self._starts, trees, column, stop_column, start, stop
-                ),
-                n,
-                step,
+                lambda start, stop: _kernels.plant(walker(), tree, column, start, stop),
+                leaves,
+                step * leaves // n + 1,
             )
+            _kernels.grow(walker(), tree)
+        fold_ranges(
+            lambda start, stop: _kernels.slide(
+                walker(), longest, self._starts, tree, column, start, stop, marks
+            ),
+            n,
+            step,
+        )
 
-        together = 16 if x.by_rows or (y and y.by_rows) else 1
-        if n <= 4096 or (together == 1 and n <= values):
-            fold_ranges(slide, columns, max(values // n, 1))
-        else:
-            for column in range(0, columns, together):
-                slide(column, min(column + together, columns))
+
+def _check_rows(window: Any) -> int:
+    if isinstance(window, (bool, *DURATIONS)) or not isinstance(window, int | np.integer):
+        raise TypeError(f"window must be a number of rows, not {window!r}; a span needs times")
+    return min(check_count("window", window, positive=True), _EVERY_ROW)
+
+
+def _least(min_count: int | None, default: int = 1) -> float:
+    return default if min_count is None else check_number("min_count", min_count)
 
 
 def rolling(window: Any, *, min_count: int | None = None, times: Values = None) -> Windows:
@@ -173,13 +201,10 @@ def rolling(window: Any, *, min_count: int | None = None, times: Values = None) 
     array([1., 2., 6.])
     """
     if times is None:
-        if isinstance(window, (bool, *DURATIONS)) or not isinstance(window, int | np.integer):
-            raise TypeError(f"window must be a number of rows, not {window!r}; a span needs times")
-        check_number("window", window, positive=True)
-        min_count = int(window) if min_count is None else min_count
-        if check_number("min_count", min_count) > window:
+        rows = window if type(window) is int and 0 < window < _EVERY_ROW else _check_rows(window)
+        if (least := _least(min_count, rows)) > window:
             raise ValueError(f"min_count={min_count} exceeds the window of {window} rows")
-        return Windows(f"{window} rows", int(window), min_count)
+        return Windows(("{} rows", window), rows, least)
     data, span = read_times(times, window, "window")
     array, starts = data.blocks[0], np.empty(data.shape, np.intp)
     if array.dtype.kind == "f":
@@ -189,7 +214,7 @@ def rolling(window: Any, *, min_count: int | None = None, times: Values = None) 
     longest = fold_ranges(
         partial(_kernels.window_starts, array, span, starts), len(array), 2**17, max
     )
-    return Windows(f"span {window}", longest, min_count, data, starts)
+    return Windows(("span {}", window), longest, _least(min_count), data, starts)
 
 
 def expanding(*, min_count: int | None = None) -> Windows:
@@ -209,7 +234,7 @@ def expanding(*, min_count: int | None = None) -> Windows:
     >>> covary.expanding().mean([1, 3, 8])
     array([1., 2., 4.])
     """
-    return Windows("expanding", _EVERY_ROW, min_count)
+    return Windows(("{}", "expanding"), _EVERY_ROW, _least(min_count))
 
 
 def ewm(halflife: Any, *, min_count: int | None = None, times: Values = None) -> Windows:
@@ -235,16 +260,16 @@ def ewm(halflife: Any, *, min_count: int | None = None, times: Values = None) ->
     >>> covary.ewm(1).mean([3, 6]).round(6)
     array([3., 5.])
     """
-    description = f"half-life {halflife}"
+    description, least = ("half-life {}", halflife), _least(min_count)
     if times is None:
         if isinstance(halflife, DURATIONS):
             raise TypeError(f"halflife must be a number of rows, not {halflife!r}; pass times")
         rate = 0.5 ** (1 / check_number("halflife", halflife, positive=True))
-        return Windows(description, _EVERY_ROW, min_count, fades=rate)
+        return Windows(description, _EVERY_ROW, least, fades=rate)
     data, span = read_times(times, halflife, "halflife")
     array = data.blocks[0]
     with np.errstate(over="ignore"):
         # Without a sign, the gap between any two sorted integers fits.
         ticks = array.view(np.uint64) if array.dtype.kind == "i" else array
         fades = np.exp2(np.diff(ticks, prepend=ticks[:1]) / -float(span))
-    return Windows(description, _EVERY_ROW, min_count, data, fades=fades)
+    return Windows(description, _EVERY_ROW, least, data, fades=fades)

@@ -8,7 +8,8 @@ STATISTICS = {
 
 @cython.final
 cdef class Answer:
-    """A statistic of `size` series, groups or windows. `values` has one row per field."""
+    """A statistic of `size` series, groups or windows. `values` has one row per field, or
+    is `out`, which is filled in the order of its memory."""
     cdef Statistic statistic
     cdef double ddof, min_count
     cdef double* data
@@ -16,12 +17,12 @@ cdef class Answer:
     cdef readonly object values
 
     def __cinit__(self, str statistic, Py_ssize_t size, double ddof=1, double min_count=1,
-                  Py_ssize_t fields=0):
+                  Py_ssize_t fields=0, out=None):
         self.statistic = STATISTICS[statistic]
         self.size, self.ddof, self.min_count = size, ddof, min_count
         self.fields = fields or field_count(self.statistic)
-        self.values = empty((self.fields, size))
-        self.data = doubles(self.values, 0)
+        self.values = empty((self.fields, size)) if out is None else out
+        self.data = doubles(self.values, self.fields * size, PyBUF_ANY_CONTIGUOUS)
 
     @staticmethod
     def for_models(Py_ssize_t predictors, Py_ssize_t size, double min_count):

@@ -91,6 +91,7 @@ cdef class Products(Job):
         if rows < self.table.rows:
             self.tallies = <Tally*>scratch.array(self.slots, sizeof(Tally))
             for slot in range(self.slots):
+                scratch.leave_gap()
                 self.tallies[slot].products = scratch.take(self.cells + powers)
                 self.tallies[slot].powers = <Powers*>(self.tallies[slot].products + self.cells)
         self.row, self.stop = 0, self.table.rows
@@ -119,6 +120,7 @@ cdef class Products(Job):
         self.recent_blocks = <Py_ssize_t>sqrt(rows // height) + 8
         self.passes = <Pass*>arena.array(self.threads, sizeof(Pass))
         for thread in range(self.threads):
+            arena.leave_gap()
             job = &self.passes[thread]
             job.height, job.width = height, panel_width(self.columns)
             job.stage = job.panel = arena.zeros(height * job.width)

@@ -124,10 +124,6 @@ cdef bint widen_small(const small* values, const Patch* patch, bint half, double
     return False
 
 
-cdef int64_t TO_SIGN_BIT[8]
-TO_SIGN_BIT[:] = [63, 62, 61, 60, 59, 58, 57, 56]
-
-
 cdef inline void blank_few(const uint8_t* valid, size_t bit, Py_ssize_t count, double* out,
                            Py_ssize_t step) noexcept nogil:
     cdef Py_ssize_t i
@@ -149,13 +145,10 @@ cdef void widen_nullable(const Patch* patch, double* out, Py_ssize_t width) noex
         return
     cdef Py_ssize_t i, k, head = min(patch.columns, <Py_ssize_t>(-bit % 8))
     cdef Py_ssize_t tail = patch.columns - (patch.columns - head) % 8
-    cdef mask nulls
     blank_few(valid, bit, head, out, 1)
     for i from head <= i < tail by 8:
-        nulls = to_bits(zero()) + ~<int64_t>valid[(bit + i) // 8]
         for k from 0 <= k < 8 by LANES:
-            store(out + i + k, choose((nulls << (<const mask*>(TO_SIGN_BIT + k))[0]) >> 63,
-                                      splat(NAN), load(out + i + k)))
+            store(out + i + k, or_nan(lanes_in(valid[(bit + i) // 8] >> k), load(out + i + k)))
     blank_few(valid, bit + tail, patch.columns - tail, out + tail, 1)
 
 

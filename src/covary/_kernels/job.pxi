@@ -21,7 +21,7 @@ cdef Py_ssize_t task_length(Py_ssize_t size, double cost, Py_ssize_t least) noex
     cdef Py_ssize_t count = <Py_ssize_t>min(
         max(sqrt(2 * work / SHORTEST_TASK), work / LONGEST_TASK), <double>(size // least))
     count -= count % (2 if count < 4 else 4)
-    cdef Py_ssize_t length = (size + count - 1) // count if count else size
+    cdef Py_ssize_t length = divide_up(size, count) if count else size
     return round_up(length, 16) if length > 64 else max(length, 1)
 
 
@@ -40,7 +40,7 @@ cdef class Job:
     cdef int cut(self, Py_ssize_t size, double cost, Py_ssize_t length,
                  int slots_per_thread=16) except -1:
         """Plan tasks of `length` items."""
-        cdef Py_ssize_t tasks = (size + length - 1) // length
+        cdef Py_ssize_t tasks = divide_up(size, length)
         self.size, self.length, self.worth_waking = size, length, size * cost >= WORTH_WAKING
         self.threads = min(tasks, thread_count()) if tasks > 1 else 1
         self.slots = min(tasks, self.threads * slots_per_thread) or 1
@@ -50,7 +50,7 @@ cdef class Job:
         cdef int slot, tasks
         self.first = 0
         while self.first < self.size:
-            tasks = min((self.size - self.first + self.length - 1) // self.length, self.slots)
+            tasks = min(divide_up(self.size - self.first, self.length), self.slots)
             if self.threads > 1 and take_pool(min(self.threads, tasks), self.worth_waking):
                 pool.work, pool.job = work_on, <void*>self
                 with nogil:

@@ -5,10 +5,11 @@ Python validates the arguments. A kernel cuts its rows into tasks, which threads
 
 cimport cython
 from cpython.buffer cimport (
-    PyBUF_C_CONTIGUOUS, PyBUF_RECORDS, PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer,
+    PyBUF_ANY_CONTIGUOUS, PyBUF_C_CONTIGUOUS, PyBUF_RECORDS, PyBUF_RECORDS_RO, PyBuffer_Release,
+    PyObject_GetBuffer,
 )
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport INFINITY, NAN, frexp, ldexp, round, sqrt
+from libc.math cimport INFINITY, NAN, frexp, ldexp, log2, round, sqrt
 from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
 )
@@ -48,9 +49,11 @@ include "descent.pxi"
 include "model.pxi"
 include "runs.pxi"
 include "steps.pxi"
-include "run_sums.pxi"
-include "tree.pxi"
+include "reach.pxi"
+include "scans.pxi"
 include "windows.pxi"
+include "tree.pxi"
+include "merged_windows.pxi"
 include "groups.pxi"
 include "keys.pxi"
 

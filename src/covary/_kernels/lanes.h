@@ -28,9 +28,9 @@
 #define FLOAT_LANES 1
 typedef double vec;
 typedef float fvec, half_fvec;
-typedef long long mask;
+typedef long long words;
 #define AT(v, i) (v)
-#define TRUTH(test) (-(mask)(test))
+#define TRUTH(test) (-(words)(test))
 #define CONVERT(v, type) ((type)(v))
 #define SHUFFLE(a, b, order) (a)
 #define prefetch(address) ((void)(address))
@@ -41,15 +41,15 @@ typedef long long mask;
 typedef double vec VECTOR(8 * LANES);
 typedef float fvec VECTOR(8 * LANES);
 typedef float half_fvec VECTOR(4 * LANES);
-typedef long long mask VECTOR(8 * LANES);
+typedef long long words VECTOR(8 * LANES);
 #define AT(v, i) (v)[i]
-#define TRUTH(test) ((mask)(test))
+#define TRUTH(test) ((words)(test))
 #define CONVERT(v, type) __builtin_convertvector(v, type)
 #define prefetch(address) __builtin_prefetch(address, 0, 3)
 #ifdef __clang__
 #define SHUFFLE(a, b, order) __builtin_shufflevector(a, b, order)
 #else
-#define SHUFFLE(a, b, order) __builtin_shuffle(a, b, (mask){order})
+#define SHUFFLE(a, b, order) __builtin_shuffle(a, b, (words){order})
 #endif
 #endif
 
@@ -60,10 +60,20 @@ OP vec load(const double *p) { return *(const vec *)p; }
 OP void store(double *p, vec v) { *(vec *)p = v; }
 OP vec zip_low(vec a, vec b) { return SHUFFLE(a, b, ZIP_LOW); }
 OP vec zip_high(vec a, vec b) { return SHUFFLE(a, b, ZIP_HIGH); }
-OP mask less(vec a, vec b) { return TRUTH(a < b); }
-OP mask equal(vec a, vec b) { return TRUTH(a == b); }
-OP mask to_bits(vec v) { mask m; memcpy(&m, &v, sizeof m); return m; }
-OP vec from_bits(mask m) { vec v; memcpy(&v, &m, sizeof v); return v; }
+OP vec lane_numbers(void) { vec v; for (int i = 0; i < LANES; i++) AT(v, i) = i; return v; }
+/* The lanes of a from k on, and then those of b. */
+OP vec lanes_from(vec a, vec b, int k) {
+#if LANES > 1 && !defined(__clang__)
+    return __builtin_shuffle(a, b, CONVERT(lane_numbers(), words) + k);
+#else
+    vec v;
+    for (int i = 0; i < LANES; i++) AT(v, i) = i + k < LANES ? AT(a, i + k) : AT(b, i + k - LANES);
+    return v;
+#endif
+}
+OP words splat_word(long long x) { return x - (words){0}; }
+OP words to_bits(vec v) { words m; memcpy(&m, &v, sizeof m); return m; }
+OP vec from_bits(words m) { vec v; memcpy(&v, &m, sizeof v); return v; }
 OP void store_floats(float *p, vec v) { *(half_fvec *)p = CONVERT(v, half_fvec); }
 
 #ifdef X86
@@ -95,12 +105,17 @@ OP vec load_first(const double *p, int n) { return _mm512_maskz_loadu_pd(FIRST(n
 OP vec load_first_floats(const float *p, int n) { return _mm512_cvtps_pd(_mm256_maskz_loadu_ps(FIRST(n), p)); }
 OP void store_first(double *p, vec v, int n) { _mm512_mask_storeu_pd(p, FIRST(n), v); }
 OP void store_first_floats(float *p, vec v, int n) { _mm256_mask_storeu_ps(p, FIRST(n), _mm512_cvtpd_ps(v)); }
-OP vec choose(mask m, vec a, vec b) { return (vec)_mm512_ternarylogic_epi64((__m512i)m, (__m512i)a, (__m512i)b, 0xca); }
-OP int any_lane(mask m) { return _mm512_movepi64_mask((__m512i)m) != 0; }
+typedef __mmask8 mask;
+OP mask less(vec a, vec b) { return _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ); }
+OP mask equal(vec a, vec b) { return _mm512_cmp_pd_mask(a, b, _CMP_EQ_OQ); }
+OP vec choose(mask m, vec a, vec b) { return _mm512_mask_blend_pd(m, b, a); }
+OP vec keep(mask m, vec v) { return _mm512_maskz_mov_pd(m, v); }
+OP mask lanes_in(int bits) { return bits; }
+OP int any_lane(mask m) { return m != 0; }
 #else
 #define FOR_FIRST(n) for (int i = 0; i < LANES; i++) if (i < (n))
 #if LANES == 4
-#define FIRST(n) ((__m256i)((mask){0, 1, 2, 3} < (n)))
+#define FIRST(n) ((__m256i)((words){0, 1, 2, 3} < (n)))
 #define FIRST_FLOATS(n) _mm_cmpgt_epi32(_mm_set1_epi32(n), _mm_setr_epi32(0, 1, 2, 3))
 OP vec load_first(const double *p, int n) { return n == LANES ? load(p) : (vec)_mm256_maskload_pd(p, FIRST(n)); }
 OP vec load_first_floats(const float *p, int n) { return n == LANES ? load_floats(p) : (vec)_mm256_cvtps_pd(_mm_maskload_ps(p, FIRST_FLOATS(n))); }
@@ -110,6 +125,11 @@ OP vec load_first_floats(const float *p, int n) { vec v = {0}; FOR_FIRST(n) AT(v
 #endif
 OP void store_first(double *p, vec v, int n) { if (n == LANES) store(p, v); else FOR_FIRST(n) p[i] = AT(v, i); }
 OP void store_first_floats(float *p, vec v, int n) { FOR_FIRST(n) p[i] = (float)AT(v, i); }
+typedef words mask;
+OP mask less(vec a, vec b) { return TRUTH(a < b); }
+OP mask equal(vec a, vec b) { return TRUTH(a == b); }
+OP mask lanes_in(int bits) { words bit; FOR_FIRST(LANES) AT(bit, i) = 1 << i; return TRUTH((bit & bits) == bit); }
+OP vec keep(mask m, vec v) { return from_bits(m & to_bits(v)); }
 OP vec choose(mask m, vec a, vec b) { return from_bits((m & to_bits(a)) | (~m & to_bits(b))); }
 OP int any_lane(mask m) { long long any = 0; FOR_FIRST(LANES) any |= AT(m, i); return any != 0; }
 #endif

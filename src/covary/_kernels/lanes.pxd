@@ -10,7 +10,8 @@ cdef extern from "lanes.h" nogil:
         HAS_FMA
     ctypedef double vec
     ctypedef float fvec
-    ctypedef long long mask
+    ctypedef long long mask  # a truth value per lane
+    ctypedef long long words  # 64 bits per lane
 
     vec splat(double)
     fvec splat_float(float)
@@ -28,12 +29,17 @@ cdef extern from "lanes.h" nogil:
     vec root(vec)
     vec zip_low(vec, vec)
     vec zip_high(vec, vec)
+    vec lane_numbers()
+    vec lanes_from(vec, vec, int)
     mask less(vec, vec)
     mask equal(vec, vec)
     vec choose(mask, vec, vec)
+    vec keep(mask, vec)  # zero in the other lanes, even where they are NaN
+    mask lanes_in(int bits)
     bint any_lane(mask)
-    mask to_bits(vec)
-    vec from_bits(mask)
+    words splat_word(long long)
+    words to_bits(vec)
+    vec from_bits(words)
     void prefetch(const void*)
 
 
@@ -41,9 +47,9 @@ cdef inline vec zero() noexcept nogil:
     return splat(0)
 
 
-cdef inline vec keep(mask wanted, vec v) noexcept nogil:
-    """v in the wanted lanes and zero elsewhere, even where v is NaN."""
-    return from_bits(wanted & to_bits(v))
+cdef inline bint any_bits(words v, long long wanted) noexcept nogil:
+    """Whether any lane has any of the wanted bits, which must not be the sign alone."""
+    return any_lane(~equal(from_bits(v & splat_word(wanted)), zero()))
 
 
 cdef inline vec magnitude(vec v) noexcept nogil:

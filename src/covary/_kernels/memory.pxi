@@ -1,11 +1,36 @@
 # Working memory, and checked access to the arrays that Python allocates.
 
+cdef extern from "<stdatomic.h>" nogil:
+    ctypedef int atomic_int
+    int atomic_load(atomic_int*)
+    void atomic_store(atomic_int*, int)
+    int atomic_exchange(atomic_int*, int)
+    int atomic_fetch_add(atomic_int*, int)
+    bint atomic_compare_exchange_strong(atomic_int*, int*, int)
+
+cdef extern from *:
+    const int COVARY_SLABS  # none in a checked build, where each block needs its own guards
+
 cdef enum:
     CACHE_LINE = 64
+    SLAB = 1 << 21  # bytes
+
+
+cdef struct Slab:
+    # Memory that is kept between calls. malloc would hand it back to the system each time, and
+    # faulting it in again takes longer than a pass over 100,000 values.
+    atomic_int taken
+    char* bytes
+
+cdef Slab slabs[4]
+
+
+cdef inline Py_ssize_t divide_up(Py_ssize_t count, Py_ssize_t step) noexcept nogil:
+    return (count + step - 1) // step
 
 
 cdef inline Py_ssize_t round_up(Py_ssize_t count, Py_ssize_t step) noexcept nogil:
-    return (count + step - 1) // step * step
+    return divide_up(count, step) * step
 
 
 cdef inline Py_ssize_t panel_width(Py_ssize_t columns) noexcept nogil:
@@ -14,17 +39,38 @@ cdef inline Py_ssize_t panel_width(Py_ssize_t columns) noexcept nogil:
     return round_up(columns, LANES) if columns < 64 else round_up(columns, 8) | 8
 
 
+cdef inline double* next_line(void* address) noexcept:
+    return <double*>((<size_t>address + CACHE_LINE) & ~<size_t>(CACHE_LINE - 1))
+
+
 @cython.final
 cdef class Arena:
     """Aligned scratch memory that lives as long as this object."""
-    cdef void* latest  # each block starts with the address of the one before
+    cdef Slab* slab
+    cdef Py_ssize_t used
+    cdef void* latest  # of the blocks that did not fit; each starts with the one before's address
+
+    def __cinit__(self):
+        for i in range(COVARY_SLABS):
+            if not atomic_exchange(&slabs[i].taken, True):
+                self.slab = &slabs[i]
+                self.slab.bytes = self.slab.bytes or <char*>malloc(SLAB + CACHE_LINE)
+                break
 
     cdef double* take(self, Py_ssize_t doubles) except NULL:
-        cdef void** block = <void**>malloc(doubles * sizeof(double) + 2 * CACHE_LINE)
+        cdef Py_ssize_t size = doubles * sizeof(double)
+        if self.slab and self.slab.bytes and size <= SLAB - self.used:
+            size, self.used = self.used, self.used + round_up(size, CACHE_LINE)
+            return next_line(self.slab.bytes) + size // sizeof(double)
+        cdef void** block = <void**>malloc(size + CACHE_LINE)
         if block == NULL:
-            raise MemoryError(f"cannot allocate {doubles * 8 / 2**30:.3g} GiB of working memory")
+            raise MemoryError(f"cannot allocate {size / 2.0**30:.3g} GiB of working memory")
         block[0], self.latest = self.latest, block
-        return <double*>((<size_t>block + CACHE_LINE) & ~<size_t>(CACHE_LINE - 1))
+        return next_line(block)
+
+    cdef int leave_gap(self) except -1:
+        """Between two threads' memory: a prefetcher takes lines from anywhere in a page."""
+        self.take(4096 // sizeof(double))
 
     cdef void* array(self, Py_ssize_t count, size_t item_size) except NULL:
         return self.take(count * item_size // sizeof(double) + 1)
@@ -37,15 +83,17 @@ cdef class Arena:
         while self.latest:
             block, self.latest = self.latest, (<void**>self.latest)[0]
             free(block)
+        if self.slab:
+            atomic_store(&self.slab.taken, False)
 
 
-cdef double* doubles(object array, Py_ssize_t count) except NULL:
-    """The data of a C-contiguous float64 array of at least `count` values.
+cdef double* doubles(object array, Py_ssize_t count, int order=PyBUF_C_CONTIGUOUS) except NULL:
+    """The data of a contiguous float64 array of at least `count` values.
 
     A typed memoryview would do, but costs as much as summarising a thousand values.
     """
     cdef Py_buffer view
-    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS)
+    PyObject_GetBuffer(array, &view, order)
     cdef double* data = <double*>view.buf
     cdef bint fits = view.itemsize == sizeof(double) and view.len >= count * view.itemsize
     PyBuffer_Release(&view)

@@ -16,6 +16,7 @@ c_args = cc.get_supported_arguments(
 # GCC's extra copy of a tile for unit strides makes both copies spill their sums.
 c_args += cc.get_supported_arguments('-fno-version-loops-for-strides')
 c_args += cc.get_id() == 'msvc' ? ['/experimental:c11atomics'] : []
+c_args += '-DCOVARY_SLABS=' + get_option('bounds_checks').to_string('0', '4')
 c_args += '-DCOVARY_VERSION="@0@"'.format(meson.project_version())
 if cc.get_id() != 'msvc'
   # Tiles and merges stay in registers only if they are inlined with their constant arguments.

@@ -13,14 +13,6 @@ cdef extern from "<time.h>":
 cdef extern from "cpu.h" nogil:
     int give_way()
 
-cdef extern from "<stdatomic.h>" nogil:
-    ctypedef int atomic_int
-    int atomic_load(atomic_int*)
-    void atomic_store(atomic_int*, int)
-    int atomic_exchange(atomic_int*, int)
-    int atomic_fetch_add(atomic_int*, int)
-    bint atomic_compare_exchange_strong(atomic_int*, int*, int)
-
 cdef object os, cpus
 import os
 

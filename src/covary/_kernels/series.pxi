@@ -200,7 +200,7 @@ cdef void sum_along(Table x, Table y, Table weights, Strip* strip, int series) n
     cdef Weights pooled = pooled_weights(lanes.weights)
     lanes.x.bits = keep(~equal(lanes.x.bits, zero()), splat(1))
     lanes.y.bits = keep(~equal(lanes.y.bits, zero()), splat(1))
-    for i in range(sizeof(Sums) // sizeof(vec)):
+    for i in range(SUMS_FIELDS):
         (<double*>strip.sums)[i * LANES + series] = (
             lane((<vec*>&pooled)[i], 0) if i < 3 else total((<vec*>&lanes)[i]))
 

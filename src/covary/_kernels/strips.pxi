@@ -10,7 +10,7 @@ cdef inline void pack_strip(const double* stage, Py_ssize_t width, Py_ssize_t ro
                             Powers* sums) noexcept nogil:
     """Copy one vector's width of the rows, each times the root of its weight, and sum them."""
     cdef vec x, factor, first = zero(), other = zero()
-    cdef mask bits = positive(zero())
+    cdef words bits = splat_word(0)
     cdef Py_ssize_t i
     for i in range(rows):
         x = load(stage + i * width)

@@ -103,6 +103,7 @@ def summarise_series(Table x not None, Table y, Table weights, bint omit, str st
     cdef Arena arena = Arena()
     job.strips = <Strip*>arena.array(job.threads, sizeof(Strip))
     for k in range(job.threads):
+        arena.leave_gap()
         job.strips[k] = new_strip(arena, min(job.strip_width, columns), y is not None,
                                   weights is not None, omit)
         job.strips[k].along = columns == 1 or (rows > RUN and not by_rows)

@@ -7,6 +7,7 @@
 cdef enum:
     PILOT_ROWS = 16
     MAX_PASSES = 6
+    SUMS_FIELDS = 10
 
 
 cdef struct Weights:
@@ -98,37 +99,6 @@ cdef inline void add_point(Sums* sums, vec x, vec y, vec weight, mask present, b
     if paired:
         add_power(&sums.y, y, weighted_y)
         sums.xy = muladd(weighted_x, y, sums.xy)
-
-
-cdef inline void fade_sums(Sums* sums, vec factor, bint paired) noexcept nogil:
-    sums.weights.total *= factor
-    sums.weights.pairs *= factor * factor
-    sums.x.first, sums.x.second = sums.x.first * factor, sums.x.second * factor
-    if paired:
-        sums.y.first, sums.y.second = sums.y.first * factor, sums.y.second * factor
-        sums.xy *= factor
-
-
-cdef inline Py_ssize_t sums_size(bint paired, bint weighted) noexcept nogil:
-    return 4 + 4 * paired + 2 * weighted
-
-
-cdef inline void put_sums(const Sums* sums, vec* out, bint paired, bint weighted) noexcept nogil:
-    """Store the fields that are in use."""
-    out[0], out[1], out[2], out[3] = sums.weights.count, sums.x.first, sums.x.second, sums.x.bits
-    if paired:
-        out[4], out[5], out[6], out[7] = sums.y.first, sums.y.second, sums.y.bits, sums.xy
-    if weighted:
-        out[4 + 4 * paired], out[5 + 4 * paired] = sums.weights.total, sums.weights.pairs
-
-
-cdef inline void get_sums(const vec* stored, Sums* out, bint paired, bint weighted) noexcept nogil:
-    out[0] = no_sums()
-    out.weights.count, out.x = stored[0], Powers(stored[1], stored[2], stored[3])
-    if paired:
-        out.y, out.xy = Powers(stored[4], stored[5], stored[6]), stored[7]
-    if weighted:
-        out.weights.total, out.weights.pairs = stored[4 + 4 * paired], stored[5 + 4 * paired]
 
 
 cdef inline vec pilot_origin(const double* values, const double* partner, const double* weights,

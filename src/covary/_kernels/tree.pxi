@@ -27,53 +27,18 @@ cdef void store_nodes(Walker walker, double* nodes, int count, const vec* summar
             nodes[k * size + i] = (<const double*>summary)[i * LANES + k]
 
 
-cdef inline mask sum_leaves(Walker walker, const Runs* runs, Mode mode, vec* out) noexcept nogil:
-    cdef vec origins[2]
-    cdef vec fading = splat(1)
-    cdef mask wanted = is_number(zero())
-    cdef Sums sums = no_sums()
-    cdef Py_ssize_t i
-    origins[0] = origins[1] = zero()
-    find_origins(walker, &walker.heads, runs, True, BLOCK, &wanted, origins)
-    cdef Source source = source_of(walker, &walker.heads, runs, origins[0], origins[1])
-    for i in range(BLOCK):
-        add_run_row(&sums, &source, i, mode)
-        if mode.weighted and source.fading:
-            fading *= input_at(source.panels, 2 + mode.paired, i)
-    if source.fading:
-        fading_of(walker, out)[0] = fading_by(fading, splat(1))
-    cdef bint residuals = walker.answer.statistic >= LINE
-    cdef mask lost = summarise_run(&sums, &source, mode, residuals, <Summary*>out)
-    if residuals:
-        # That of two rows is all rounding, which only a leaf would pass on.
-        lost |= equal(sums.weights.count, splat(2))
-    return lost | out_of_range(origins)
-
-
 cdef void plant_leaves(Walker walker, double* tree, Py_ssize_t first,
                        Py_ssize_t stop) noexcept nogil:
     cdef vec* summary = walker.spare + walker.size
-    cdef vec* redone = summary + walker.size
-    cdef bint weighted = walker.weighted or walker.fading
-    cdef Py_ssize_t i, block
+    cdef Py_ssize_t block
     cdef Runs runs
-    cdef mask lost
     cdef int k
     for block from first <= block < stop by LANES:
         for k in range(LANES):
             runs.first[k], runs.length[k] = (block + k) * BLOCK, BLOCK * (block + k < stop)
         fetch(walker, &walker.heads, &runs)
-        if walker.modelling or walker.heads.rounded:
-            lost = is_number(zero())
-        elif walker.paired:
-            lost = sum_leaves(walker, &runs, Mode(True, weighted), summary)
-        else:
-            lost = sum_leaves(walker, &runs, Mode(False, weighted), summary)
-        if any_lane(lost):
-            clear(walker, redone)
-            append_runs(walker, &runs, redone)
-            for i in range(walker.size):
-                summary[i] = choose(lost, redone[i], summary[i])
+        clear(walker, summary)
+        append_runs(walker, &runs, summary)
         store_nodes(walker, tree + block * walker.size, lanes_left(stop - block), summary)
 
 
@@ -128,25 +93,21 @@ cdef inline Py_ssize_t tree_size(Walker walker) noexcept nogil:
     return 2 * (walker.x.rows // BLOCK) * walker.size
 
 
-def new_trees(Walker walker not None, Py_ssize_t longest, Py_ssize_t columns):
-    """Room for a tree per column, or None if no window is long enough to need one."""
+def new_tree(Walker walker not None, Py_ssize_t longest):
+    """Room for a tree, or None if no window is long enough to need one."""
     if longest > SEGMENT or walker.fading:
-        return empty((columns, 2 * (walker.x.rows // BLOCK), walker.size))
+        return empty((2 * (walker.x.rows // BLOCK), walker.size))
 
 
-def plant(Walker walker not None, trees, Py_ssize_t column, Py_ssize_t first, Py_ssize_t stop):
-    """Summarise some of the leaves, which are the first half of a tree, from `column` on."""
-    cdef Py_ssize_t j, columns = len(trees)
-    cdef double* nodes = doubles(trees, columns * tree_size(walker))
+def plant(Walker walker not None, tree, Py_ssize_t column, Py_ssize_t first, Py_ssize_t stop):
+    """Summarise some of a column's leaves, which are the first half of its tree."""
+    cdef double* nodes = doubles(tree, tree_size(walker))
     with nogil:
-        for j in range(columns):
-            select_column(walker, column + j)
-            plant_leaves(walker, nodes + j * tree_size(walker), first, stop)
+        select_column(walker, column)
+        plant_leaves(walker, nodes, first, stop)
 
 
-def grow(Walker walker not None, trees):
-    cdef Py_ssize_t j, columns = len(trees)
-    cdef double* nodes = doubles(trees, columns * tree_size(walker))
+def grow(Walker walker not None, tree):
+    cdef double* nodes = doubles(tree, tree_size(walker))
     with nogil:
-        for j in range(columns):
-            grow_tree(walker, nodes + j * tree_size(walker))
+        grow_tree(walker, nodes)

@@ -1,0 +1,259 @@
+# Running sums along consecutive rows, a vector of rows at a time: what windows are made of.
+
+cdef enum:
+    PIECE = 1024  # rows that are scanned at a time
+    SPAN = 2 * PIECE  # rows that are read at a time
+    SPAN_ROOM = SPAN + 3 * LANES
+    PIECE_ROOM = PIECE + LANES
+
+
+cdef struct Mode:
+    # Which sums are kept. Constant flags give each case its own loop.
+    bint squares, paired
+    bint counted  # whether rows may be absent, so that their count has to be summed too
+    bint fading
+    bint general  # whether weights and rates of fading may be given row by row
+
+
+cdef struct Span:
+    # Consecutive rows as float64: x, y, the weights and the rates of fading, SPAN_ROOM apart.
+    # Vectors may run past either end, in lanes that are ignored.
+    double* values
+    Py_ssize_t first, stop
+    bint gaps, extreme  # whether any value is NaN, or beyond what plain sums can hold
+
+
+cdef struct Source:
+    vec x_origin, y_origin, rate
+    bint omit, has_weights, has_rates
+
+
+cdef inline bint is_weighted(Mode mode) noexcept nogil:
+    return mode.fading or mode.general
+
+
+cdef inline bint is_usable(const Source* source, const double* row, Mode mode) noexcept nogil:
+    return row[0] == row[0] and (not mode.paired or row[SPAN_ROOM] == row[SPAN_ROOM]) and (
+        not (mode.general and source.has_weights) or row[2 * SPAN_ROOM] > 0)
+
+
+cdef inline void each_row(const Source* source, const double* rows, mask present, Mode mode,
+                          Sums* out) noexcept nogil:
+    """In each lane, the sums of one row alone."""
+    cdef vec x = load(rows), y = load(rows + SPAN_ROOM) if mode.paired else zero()
+    cdef vec weight = splat(1)
+    if mode.general and source.has_weights:
+        weight = load(rows + 2 * SPAN_ROOM)
+        present &= positive(weight)
+    if mode.counted and source.omit:
+        present &= is_number(x) & is_number(y) if mode.paired else is_number(x)
+    x, y = keep(present, x - source.x_origin), keep(present, y - source.y_origin)
+    weight = keep(present, weight)
+    out.weights = Weights(keep(present, splat(1)), weight, zero())
+    cdef vec weighted_x = weight * x if mode.general else x
+    cdef vec weighted_y = weight * y if mode.general else y
+    out.x, out.y = Powers(weighted_x, weighted_x * x, zero()), Powers(weighted_y, weighted_y * y, zero())
+    out.xy = weighted_x * y
+
+
+cdef inline vec moved(vec v, int lanes) noexcept nogil:
+    """Lanes moved up, or down if negative, with zeros behind. ±LANES spreads the last or first."""
+    if lanes == LANES or lanes == -LANES:
+        return splat(lane(v, LANES - 1 if lanes > 0 else 0))
+    return lanes_from(zero(), v, LANES - lanes) if lanes > 0 else lanes_from(v, zero(), -lanes)
+
+
+cdef inline void move_sums(const Sums* sums, int lanes, Sums* out) noexcept nogil:
+    cdef int i
+    for i in range(SUMS_FIELDS):
+        (<vec*>out)[i] = moved((<const vec*>sums)[i], lanes)
+
+
+cdef inline void add_faded(Sums* sums, const Sums* other, vec factor, Mode mode) noexcept nogil:
+    """Add other rows, whose weights are first multiplied by `factor` if weights fade."""
+    if not mode.fading:
+        add_sums(sums, other, mode.paired)
+        return
+    sums.weights.count += other.weights.count
+    sums.weights.pairs = muladd(other.weights.pairs, factor * factor, muladd(
+        other.weights.total, factor * sums.weights.total, sums.weights.pairs))
+    sums.weights.total = muladd(other.weights.total, factor, sums.weights.total)
+    sums.x.first = muladd(other.x.first, factor, sums.x.first)
+    sums.x.second = muladd(other.x.second, factor, sums.x.second)
+    sums.y.first = muladd(other.y.first, factor, sums.y.first)
+    sums.y.second = muladd(other.y.second, factor, sums.y.second)
+    sums.xy = muladd(other.xy, factor, sums.xy)
+
+
+cdef inline vec scan_step(Sums* sums, vec rates, int lanes, Mode mode) noexcept nogil:
+    cdef Sums other
+    if -LANES < lanes < LANES:
+        move_sums(sums, lanes, &other)
+        add_faded(sums, &other, rates, mode)
+        rates *= lanes_from(splat(1), rates, LANES - max(lanes, -lanes))
+    return rates
+
+
+cdef inline vec scan_lanes(Sums* sums, vec rates, int direction, Mode mode) noexcept nogil:
+    """Give each lane the sums of the lanes up to it or, with direction -1, from it on (Hillis and
+    Steele). Return the running product of the rates."""
+    rates = scan_step(sums, rates, direction, mode)
+    rates = scan_step(sums, rates, 2 * direction, mode)
+    return scan_step(sums, rates, 4 * direction, mode)
+
+
+cdef inline bint is_kept(int field, Mode mode) noexcept nogil:
+    """Whether this mode uses that vector of a `Sums`."""
+    return (mode.counted if field == 0 else is_weighted(mode) if field == 1 else
+            is_weighted(mode) and mode.squares if field == 2 else True if field == 3 else
+            mode.squares if field == 4 else mode.paired and field != 5 and field != 8)
+
+
+cdef inline void put_sums(const Sums* sums, double* out, Py_ssize_t step, Mode mode) noexcept nogil:
+    cdef int i
+    for i in range(SUMS_FIELDS):
+        if is_kept(i, mode):
+            store(out + i * step, (<const vec*>sums)[i])
+
+
+cdef inline void get_sums(const double* stored, Py_ssize_t step, const Py_ssize_t* places,
+                          Mode mode, Sums* out) noexcept nogil:
+    """Neighbouring entries of each field, or those at `places`."""
+    cdef int i
+    for i in range(SUMS_FIELDS):
+        (<vec*>out)[i] = (zero() if not is_kept(i, mode) else load(stored + i * step)
+                          if places == NULL else gathered(stored + i * step, places))
+
+
+cdef inline void pick_lane(const Sums* sums, int k, Mode mode, Sums* out) noexcept nogil:
+    cdef double stored[SUMS_FIELDS * LANES]
+    cdef int i
+    put_sums(sums, stored, LANES, mode)
+    for i in range(SUMS_FIELDS):
+        (<vec*>out)[i] = splat(stored[i * LANES + k]) if is_kept(i, mode) else zero()
+
+
+cdef inline vec power(vec base, Py_ssize_t exponent) noexcept nogil:
+    cdef vec product = splat(1)
+    while exponent:
+        product, base, exponent = product * base if exponent & 1 else product, base * base, exponent >> 1
+    return product
+
+
+cdef inline void add_all_rows(const Source* source, const double* rows, Py_ssize_t count, Mode mode,
+                              Sums* sums) noexcept nogil:
+    """Add rows to sums that are the same in every lane. Any rate of fading must be constant."""
+    cdef Py_ssize_t i = count - round_up(count, LANES)
+    cdef Sums lanes = no_sums(), row
+    cdef vec rate = power(source.rate, LANES)
+    while i < count:
+        each_row(source, rows + i, less(splat(-1.0 - i), lane_numbers()), mode, &row)
+        add_faded(&row, &lanes, rate, mode)
+        lanes, i = row, i + LANES
+    scan_lanes(&lanes, source.rate, 1, mode)
+    move_sums(&lanes, LANES, &row)
+    add_faded(&row, sums, power(source.rate, count if mode.fading else 0), mode)
+    pick_lane(&row, 0, mode, sums)
+
+
+cdef inline void scan_suffixes(const Source* source, const double* rows, Py_ssize_t count,
+                               const Sums* later, Mode mode, double* out) noexcept nogil:
+    """Store, for each i up to `count`, the sums of the rows from i on and of the later ones."""
+    cdef Py_ssize_t i = count // LANES * LANES
+    cdef mask present = less(lane_numbers(), splat(count - i))
+    cdef Sums sums, carry = later[0]
+    while i >= 0:
+        each_row(source, rows + i, present, mode, &sums)
+        scan_lanes(&sums, splat(1), -1, mode)
+        add_sums(&sums, &carry, mode.paired)
+        put_sums(&sums, out + i, PIECE_ROOM, mode)
+        move_sums(&sums, -LANES, &carry)
+        i, present = i - LANES, is_number(zero())
+
+
+cdef inline void sum_directly(Source* source, const double* rows, Py_ssize_t count, Mode mode,
+                              Sums* out) noexcept nogil:
+    """The sums of a few rows that end at each of these, about the last usable one."""
+    cdef mask wanted = is_number(zero())
+    cdef Py_ssize_t i
+    cdef Sums row
+    source.x_origin = load(rows)
+    source.y_origin = load(rows + SPAN_ROOM) if mode.paired else zero()
+    for i in range(count if mode.counted else 0):
+        source.x_origin = choose(wanted, load(rows - i), source.x_origin)
+        if mode.paired:
+            source.y_origin = choose(wanted, load(rows - i + SPAN_ROOM), source.y_origin)
+        each_row(source, rows - i, wanted, mode, &row)
+        wanted &= equal(row.weights.count, zero())
+        if not any_lane(wanted):
+            break
+    out[0] = no_sums()
+    for i in range(not mode.counted, count):
+        each_row(source, rows - i, is_number(zero()), mode, &row)
+        add_sums(out, &row, mode.paired)
+
+
+cdef inline void move_origins(Sums* sums, Source* source, vec x_origin,
+                              vec y_origin) noexcept nogil:
+    cdef vec dx = x_origin - source.x_origin, dy = y_origin - source.y_origin
+    cdef vec x_first = muladd(-dx, sums.weights.total, sums.x.first)
+    cdef vec y_first = muladd(-dy, sums.weights.total, sums.y.first)
+    sums.xy -= muladd(dx, sums.y.first, dy * x_first)
+    sums.x = Powers(x_first, muladd(-dx, sums.x.first + x_first, sums.x.second), zero())
+    sums.y = Powers(y_first, muladd(-dy, sums.y.first + y_first, sums.y.second), zero())
+    source.x_origin, source.y_origin = x_origin, y_origin
+
+
+cdef inline mask cancels(Powers sums, vec weight, Mode mode) noexcept nogil:
+    cdef mask lost = less(sums.second * 0.9999, sums.first * (sums.first / weight))
+    return lost | has_faded(sums.second) if mode.fading else lost
+
+
+cdef inline mask has_faded(vec value) noexcept nogil:
+    return positive(value) & less(value, splat(1e-250))
+
+
+cdef inline mask summarise_window(const Sums* sums, const Source* source, Mode mode,
+                                  Summary* out) noexcept nogil:
+    """Summarise the sums, and return the lanes in which they may have lost digits."""
+    cdef mask lost = positive(zero())
+    summarise(sums, Centre(splat(1), source.x_origin, zero()),
+              Centre(splat(1), source.y_origin, zero()), mode.paired, out)
+    if not mode.paired:  # only a line needs the whole mean in its origin
+        out.x = Centre(splat(1), source.x_origin, sums.x.first / out.weight)
+        out.xx = centred_squares(sums.x, out.x.offset)
+    if not is_weighted(mode):
+        out.divisor = out.count - 1
+    if mode.squares:
+        lost = cancels(sums.x, out.weight, mode)
+    if mode.paired:
+        lost |= cancels(sums.y, out.weight, mode)
+    if mode.fading and mode.counted:
+        lost |= (positive(out.count) & less(out.weight, splat(1e-100))) | (
+            has_faded(sums.weights.pairs) if mode.squares else lost)
+    return lost
+
+
+cdef void read_span(Table table, Py_ssize_t column, Span* span, int slot) noexcept nogil:
+    cdef Py_ssize_t i, rows = span.stop - span.first
+    cdef double* out = span.values + slot * SPAN_ROOM
+    cdef Centre centre = no_centre()
+    cdef Patch patch = patch_at(block_of(table, column), span.first, column)
+    span.extreme |= read_rounded_column(table, span.first, rows, column, &centre, out)
+    store(out + rows, splat(out[0]))
+    if slot == 3 or INT8 <= patch.kind <= UINT64 and patch.rows >= rows:
+        return
+    # Adding 257 to an exponent within ±256 makes its first two bits 10.
+    cdef words odd = splat_word(0)
+    for i from 0 <= i < rows by LANES:
+        odd |= (to_bits(load(out + i)) + splat_word(257LL << 52)) ^ splat_word(1LL << 62)
+    if not any_bits(odd, 3LL << 61):
+        return
+    cdef vec size
+    cdef mask numbers = is_number(zero()), extreme = ~numbers
+    for i from 0 <= i < rows by LANES:
+        size = magnitude(load(out + i))
+        numbers &= is_number(size)
+        extreme |= needs_scale(size) if slot < 2 else needs_scale(size * 1e-23)
+    span.gaps |= any_lane(~numbers)
+    span.extreme |= any_lane(extreme)
