@@ -473,7 +473,7 @@ def test_unaligned_arrow_memory():
     assert covary.var(pa.Array.from_buffers(pa.float64(), 3, [None, memory])) == 7
 
 
-@pytest.mark.parametrize("shape", [(20, 150), (1100, 150), (20, 5)])
+@pytest.mark.parametrize("shape", [(20, 150), (300, 5)])
 @pytest.mark.parametrize("dtype", ["f8", "f4", "i8"])
 def test_polars_frames_of_any_shape(shape, dtype, rng):
     array = rng.integers(100, size=shape).astype(dtype)
@@ -492,9 +492,21 @@ def test_polars_frames_of_any_shape(shape, dtype, rng):
         pl.Series([object()] * 3),
         pl.Series(["a", "b", "a"], dtype=pl.Enum(["a", "b"])),
         pl.Series([datetime.time(1)] * 3),
+        pl.Series(["a", "b", "a"], dtype=pl.Categorical),
     ],
 )
 def test_polars_columns_that_are_stored_as_numbers_are_refused(odd, others):
     frame = pl.DataFrame({"odd": odd, **{f"x{j}": [1, 2, 6] for j in range(others)}})
     with pytest.raises(TypeError, match="column 'odd' of x"):
         covary.var(frame)
+
+
+def test_polars_is_read_without_its_private_names(monkeypatch, columns):
+    def missing(series):
+        raise AttributeError("to_numpy_view")
+
+    monkeypatch.setattr(covary._kernels, "view_polars", missing)
+    frame, array = pl.DataFrame(columns), stacked(columns)
+    frame[3, "rooms"], array[3, 1] = None, np.nan
+    assert_same_answers(frame, array, nan_policy="omit")
+    assert covary.var(frame["tax"]) == covary.var(columns["tax"])

@@ -329,3 +329,104 @@ def test_tiny_predictors_are_not_taken_for_constants(rng):
     np.testing.assert_allclose(fits.coef[0], expected, rtol=1e-9)
     ridge = covary.rolling(30).regress(X * [1e-170, 1], y, alpha=1).coef[-1, 1]
     assert np.isnan(ridge) or np.isclose(ridge, covary.regress(X[:, 1], y, alpha=1).coef[0])
+
+
+def by_key(keys, count=6):
+    chosen = np.unique(keys[keys == keys])[:count]
+    return {
+        at: (rows := np.flatnonzero(keys == k), np.ones(len(rows))) for at, k in enumerate(chosen)
+    }
+
+
+@pytest.mark.parametrize("columns", [2, 3, 8, 9, 70])
+@pytest.mark.parametrize(("n", "count"), [(50, 4), (9000, 3), (9000, 2000)])
+@pytest.mark.parametrize("kind", ["C", "F", "integers", "tiny", "huge"])
+def test_groups_of_several_columns(columns, n, count, kind, rng):
+    keys = np.where(rng.random(n) < 0.05, np.nan, rng.integers(count, size=n))
+    X, Y = rng.integers(1000, size=(2, n, columns))
+    if kind == "integers":
+        X, Y = X + 2**62, Y - 2**60
+    else:
+        scale = {"tiny": 1e-200, "huge": 1e180}.get(kind, 1.0)
+        X, Y = (np.asarray(v * scale, order="F" if kind == "F" else "C") for v in (X, Y))
+        X[rng.random(X.shape) < 0.1], X[: n // 3, 0] = np.nan, 0
+    groups = covary.groupby(keys)
+    for weights in (None, rng.choice([0, 0.5, 3], (n, columns))):
+        for policy in ("omit", "propagate"):
+            options = {"weights": weights, "nan_policy": policy}
+            deviations, slopes = groups.std(X, **options), groups.fit_line(X, Y, **options).slope
+            for at, (rows, _) in by_key(keys, 3).items():
+                options["weights"] = None if weights is None else weights[rows]
+                np.testing.assert_allclose(deviations[at], covary.std(X[rows], **options), 1e-10)
+                expected = covary.fit_line(X[rows], Y[rows], **options).slope
+                np.testing.assert_allclose(slopes[at], expected, 1e-9, 1e-10)
+
+
+@pytest.mark.parametrize("columns", [1, 8])
+def test_squares_that_underflow_are_not_taken_for_zeros(columns):
+    x = np.outer([0, 1e-200, -1e-200, 0, 0, 0], np.ones(columns))
+    np.testing.assert_allclose(covary.groupby([0, 0, 0, 1, 1, 1]).std(x).T, [[1e-200, 0]] * columns)
+
+
+@pytest.mark.parametrize("columns", [5, 40])
+def test_perfect_lines_in_many_columns_keep_their_residuals(columns, rng):
+    x, keys = rng.standard_normal(300), rng.integers(3, size=300)
+    Y = np.outer(x, np.arange(1, columns + 1)) + 1e-9 * rng.standard_normal((300, columns))
+    lines = covary.groupby(keys).fit_line(x, Y)
+    for at, (rows, _) in by_key(keys).items():
+        np.testing.assert_allclose(lines.mse[at], covary.fit_line(x[rows], Y[rows]).mse, 1e-5)
+
+
+@pytest.mark.parametrize("p", [1, 2, 5, 6, 7, 15, 23, 24])
+@pytest.mark.parametrize("count", [2, 19])
+def test_group_regressions_of_any_width(p, count, rng):
+    X = rng.standard_normal((6000, p)) + 50
+    y = X @ rng.standard_normal(p) + rng.standard_normal(6000)
+    X[rng.random(X.shape) < 0.01] = np.nan
+    keys = np.where(rng.random(6000) < 0.05, np.nan, rng.integers(count, size=6000))
+    for weights in (None, rng.choice([0, 0.5, 3], 6000)):
+        check_regressions(covary.groupby(keys), by_key(keys, 2), X, y, weights)
+
+
+@pytest.mark.parametrize("size", [6, 300, 40_000])
+@pytest.mark.parametrize("fault", ["collinear", "perfect", "outlier first"])
+def test_group_regressions_keep_their_digits_as_products_lose_them(size, fault, rng):
+    keys = np.tile(np.arange(12), size)
+    closeness = 10.0 ** (-keys / 2)
+    X, noise = rng.standard_normal((len(keys), 3)).round(1), rng.standard_normal(len(keys))
+    if fault == "collinear":
+        X[:, 2] = X[:, 0] + closeness * X[:, 2]
+    elif fault == "outlier first":
+        X[:12] /= closeness[:12, None]
+    y = X @ [1, 2, 3] + noise * (closeness if fault == "perfect" else 1)
+    fits = covary.groupby(keys).regress(X, y)
+    for key in range(12):
+        fit, spread = covary.regress(X[key::12], y[key::12]), X[key::12].std(axis=0)
+        error = np.linalg.norm((fits.coef[key] - fit.coef) * spread)
+        assert error <= 1e-9 * np.linalg.norm(fit.coef * spread)
+        np.testing.assert_allclose(fits.residual_std[key], fit.residual_std, 1e-8)
+
+
+def test_groups_have_the_same_bits_on_any_number_of_threads(rng):
+    X, keys = rng.standard_normal((200_000, 5)), rng.integers(-3, 900, size=200_000) * 2
+    results = set()
+    for count in (1, 2, 5):
+        with covary.threads(count):
+            groups = covary.groupby(keys)
+            answers = groups.keys, groups.var(X), groups.regress(X[:, 1:], X[:, 0]).coef
+        results.add(b"".join(answer.tobytes() for answer in answers))
+    assert len(results) == 1
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+@pytest.mark.parametrize("span", [1, 5, 3000, 300_000])
+@pytest.mark.parametrize("place", ["zero", "least", "greatest", "across 2**31"])
+def test_integer_keys_anywhere_in_their_range(dtype, span, place, rng):
+    limits = np.iinfo(dtype)
+    starts = {"zero": 0, "least": limits.min, "greatest": limits.max - span}
+    steps = rng.integers(span, size=200_000)
+    steps[-1] = span  # a key that only the last task sees
+    keys = (steps + starts.get(place, 2**31 - 2)).astype(dtype)
+    groups, (distinct, codes) = covary.groupby(keys), np.unique(keys, return_inverse=True)
+    np.testing.assert_array_equal(groups.keys, distinct, strict=True)
+    np.testing.assert_array_equal(groups.mean(codes), np.arange(len(distinct)))

@@ -19,13 +19,6 @@ from ._convert import Block, held_chunks, is_readable, readable, refusal, with_g
 # Blocks, shape, column names and row labels.
 Frame = tuple[list[Block], tuple[int, ...], Any, Any]
 
-# polars takes longer to say where a column is than to copy this many rows of it. The copy starts
-# its threads, which pays only for many columns.
-_FEW_ROWS, _MANY_COLUMNS = 1024, 128
-# Up to here a polars frame is asked for all its columns at once, though it then joins their chunks
-# if those do not line up.
-_SHORT_FRAME = 8192
-
 
 def library_of(values: Any) -> str | None:
     return _library_of_class(values.__class__)
@@ -46,15 +39,10 @@ def reader_of(held: type) -> Callable[[Any, str], Frame | None] | None:
     return partial(_READERS[library], sys.modules[library]) if library else None
 
 
-def _borrow(values: Any) -> Block | None:
-    """A column of plain numbers, in place, nulls and all. Old libraries lend none."""
-    lend = getattr(values, "__arrow_c_stream__", None)
-    return lend and _kernels.borrow(lend(), False)[0]
-
-
-def _borrow_columns(table: Any, count: int) -> list[Block | None]:
-    lend = getattr(table, "__arrow_c_stream__", None)
-    return _kernels.borrow(lend(), True) if lend else [None] * count
+def _borrow(values: Any, columns: int | None = None) -> list[Block | None]:
+    """An Arrow column, or a table's columns, in place, if they are plain numbers."""
+    lend = getattr(values, "__arrow_c_stream__", None)  # from PyArrow 16
+    return _kernels.borrow(lend(), bool(columns)) if lend else [None] * (columns or 1)
 
 
 def _column(block: Block, rows: int, name: Any, index: Any = None) -> Frame:
@@ -162,28 +150,30 @@ def _scattered(present: Any, missing: Any) -> Any:
 
 def _read_polars(polars: Any, values: Any, argument: str) -> Frame | None:
     if isinstance(values, polars.Series):
-        name = values.name or None
-        if (block := _borrow(values)) is not None and type(block) is not list:
-            return [block], (len(block),), name and [name], None
+        name, (block,) = values.name or None, _view_polars(values, None)
+        if type(block) is np.ndarray:
+            return [block], block.shape, name and [name], None
         return _column(block or _polars_column(polars, values, argument), len(values), name)
+    if isinstance(values, polars.DataFrame):
+        return _table(
+            _view_polars(values, values.width),
+            values.columns,
+            values.height,
+            argument,
+            lambda j, what: _polars_column(polars, values.to_series(j), what),
+        )
     if isinstance(values, polars.LazyFrame):
         raise TypeError(f"{argument} is a LazyFrame; collect() it, or stream it through Moments")
-    if not isinstance(values, polars.DataFrame):
-        return None
-    names, rows = values.columns, values.height
-    kinds = set(map(type, values.dtypes)) if rows <= _SHORT_FRAME and len(names) > 1 else None
-    if kinds and kinds <= _plain_polars_types(polars):
-        if len(kinds) == 1 and rows <= _FEW_ROWS and len(names) >= _MANY_COLUMNS:
-            array = values.to_numpy()
-            if array.dtype.kind in "iub" or kinds <= {polars.Float64, polars.Float32}:
-                return [array], array.shape, names, None  # else nulls have changed its type
-        # The frame's own stream would join its chunks for good.
-        blocks = _borrow_columns(values.to_struct(), len(names))
-    else:
-        blocks = list(map(_borrow, values.get_columns()))
-    return _table(
-        blocks, names, rows, argument, lambda j, what: _polars_column(polars, values[:, j], what)
-    )
+    return None
+
+
+def _view_polars(values: Any, columns: int | None) -> list[Block | None]:
+    """The public ways to a column take longer than a pass over thousands of its rows, and a
+    frame's own Arrow stream joins its chunks. They remain for a release that lacks these names."""
+    try:
+        return _kernels.view_polars([values._s] if columns is None else values._df.get_columns())
+    except AttributeError:
+        return [None] * (1 if columns is None else columns)
 
 
 @cache
@@ -237,7 +227,7 @@ def _read_arrow(arrow: Any, values: Any, argument: str) -> Frame | None:
         return None
     names = values.schema.names
     return _table(
-        _borrow_columns(values, len(names)),
+        _borrow(values, len(names)) if names else [],
         names,
         values.num_rows,
         argument,
@@ -248,7 +238,7 @@ def _read_arrow(arrow: Any, values: Any, argument: str) -> Frame | None:
 def _arrow_column(arrow: Any, column: Any, what: str) -> Block:
     if not isinstance(column, arrow.ChunkedArray):
         column = arrow.chunked_array([column])
-    if (block := _borrow(column)) is not None:
+    if (block := _borrow(column)[0]) is not None:
         return block
     if isinstance(column.type, arrow.ListType | arrow.LargeListType):
         column = _fixed_size(arrow, column, what)  # one width for all the chunks

@@ -75,9 +75,10 @@ class Data:
         if len(self.blocks) == 1:
             array = joined(self.blocks[0])
             return array if array.shape == self.shape else array.reshape(self.shape)
-        if (stacked := _kernels.stack_borrowed(self.blocks)) is not None:
-            return stacked
-        return np.vstack([array.T for array in alike(self.joined())]).T
+        arrays = alike(self.joined())
+        if len(arrays) == self.columns and {array.ndim for array in arrays} == {1}:
+            return np.array(arrays).T
+        return np.column_stack(arrays)
 
     def span(self, columns: range) -> "Data":
         """Neighbouring columns of a matrix, in place, and called what they were called here."""

@@ -41,6 +41,7 @@ cdef struct ArrowArrayStream:
 cdef const char* ARROW_FORMATS = b"gfecsilCSIL"
 cdef list BUFFER_FORMATS = b"d f e b h i q B H I Q".split()
 cdef list NUMPY_TYPES = [dtype(code) for code in "f8 f4 f2 i1 i2 i4 i8 u1 u2 u4 u8".split()]
+cdef frozenset NUMBER_TYPES = frozenset(NUMPY_TYPES)
 
 
 @cython.final
@@ -163,19 +164,15 @@ def borrow(capsule, bint table):
         schema.release(&schema)
 
 
-def stack_borrowed(list blocks):
-    """A matrix in Fortran order, if the blocks are single chunks of one type without nulls."""
-    cdef Borrowed chunk
-    for block in blocks:
-        if type(block) is not Borrowed or (<Borrowed>block).kind() != (
-                <Borrowed>blocks[0]).values.kind:
-            return None
-    chunk = blocks[0]
-    result = empty((len(blocks), chunk.rows), chunk.dtype)
-    cdef Py_ssize_t j, size = chunk.rows * chunk.itemsize
-    cdef Py_buffer view
-    PyObject_GetBuffer(result, &view, PyBUF_C_CONTIGUOUS)
-    for j, chunk in enumerate(blocks):
-        memcpy(<char*>view.buf + j * size, chunk.values.data, size)
-    PyBuffer_Release(&view)
-    return result.T
+def view_polars(list columns):
+    """A block or None for each of polars' compiled series, as `borrow` gives. Asking for an array
+    takes a third of the time of a stream, but hides the nulls."""
+    cdef list blocks = []
+    for column in columns:
+        view = None if column.null_count() else column.to_numpy_view()
+        if view is None:
+            view = borrow(column.__arrow_c_stream__(), False)[0]
+        elif view.ndim != 1 or view.dtype not in NUMBER_TYPES:
+            view = None
+        blocks.append(view)
+    return blocks
