@@ -196,3 +196,31 @@ def test_error_when_the_terms_cancel(rng):
     a, b, errors = rng.standard_normal((3, 200))
     arguments = np.c_[a, a + 1e-9 * b], b + 1e-6 * errors, [-1e9, 1e9], 0
     assert_near(covary.mse(*arguments), exact_mse(*arguments)[0], 1e-6)
+
+
+@pytest.mark.parametrize("shape", [(20, 600), (9, 70_000), (290, 300), (400, 390), (300, 130)])
+@pytest.mark.parametrize("steps", [3, 60])
+def test_steps_on_the_rows_or_their_products_are_the_same(steps, shape, rng):
+    (X, y), weights = (
+        ordinary(rng, *shape),
+        rng.uniform(0, 3, shape[0]) * (np.arange(shape[0]) != 1),
+    )
+    rate, start = 0.9 * largest_stable_rate(X, weights), rng.standard_normal(shape[1])
+    expected = slow_descent(X, y, rate, steps, start, -2, weights)
+    for history in [False, True]:
+        descent = covary.gradient_descent(
+            X, y, learning_rate=rate, coef_init=start, intercept_init=-2, weights=weights,
+            tol=0, max_iter=steps, history=history,
+        )  # fmt: skip
+        last = [*descent.coef, descent.intercept, descent.mse]
+        assert_near(last, expected[-1], 1e-11, abs(expected).max(axis=0))
+        assert descent.n_iter == steps
+
+
+@pytest.mark.parametrize("tol", [1e-4, 1e-12])
+def test_wide_data_stop_at_the_same_step_with_or_without_a_history(tol, rng):
+    X, y = rng.standard_normal((20, 600)), rng.standard_normal(20)
+    options = {"learning_rate": 0.2 * largest_stable_rate(X, np.ones(20)), "tol": tol}
+    plain, recorded = (covary.gradient_descent(X, y, history=h, **options) for h in [False, True])
+    assert plain.converged and plain.n_iter == recorded.n_iter
+    assert_near(plain.coef, recorded.coef, 1e-12, abs(recorded.coef).max())

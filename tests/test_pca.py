@@ -4,10 +4,10 @@ from functools import cache
 
 import numpy as np
 import pytest
-from reference import KINDS, assert_near, awkward, sample, slow_rows, with_spectrum
+from reference import KINDS, assert_near, awkward, centred, sample, slow_rows, with_spectrum
 
 import covary
-from covary import _krylov
+from covary import _krylov, _lapack, _spectrum
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
 
@@ -258,3 +258,60 @@ def test_float32_scores_keep_their_digits(smallest, columns, count, whiten, rng)
     scores = result.transform(X)
     assert scores.dtype == np.float32
     assert np.all(np.abs(scores - expected) <= 1e-4 * expected.std(axis=0))
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 8, 9, 48, 49, 140])
+@pytest.mark.parametrize(
+    "kind", ["random", "graded", "close", "tied", "diagonal", "blocks", "zero"]
+)
+def test_leading_eigenpairs(kind, size, rng):
+    values = {
+        "graded": np.geomspace(1, 1e-10, size),
+        "close": 1 - 1e-10 * np.arange(size),
+        "tied": np.where(np.arange(size) < 3, 2.0, 1.0),
+        "zero": np.zeros(size),
+    }.get(kind, np.sort(rng.random(size))[::-1])
+    turn = np.eye(size)[rng.permutation(size)]
+    for part in {"diagonal": [], "blocks": np.array_split(range(size), 2)}.get(kind, [range(size)]):
+        turn[part] = np.linalg.qr(rng.standard_normal((len(part),) * 2))[0] @ turn[part]
+    for unit in [1, 1e190, 1e-190]:
+        matrix = turn.T * values @ turn
+        for count in {1, (size + 3) // 4, size}:
+            found, vectors = _lapack.top_eigenpairs((matrix + matrix.T) / 2 * unit, count)
+            assert_near(found / unit, values[:count], 1e-14, 1)
+            assert_near(vectors @ vectors.T, np.eye(count), 1e-12, 1)
+            assert_near(vectors @ matrix, values[:count, None] * vectors, 1e-13, 1)
+
+
+@pytest.mark.parametrize("shape", [(10, 2), (47, 5), (48, 49), (49, 48), (13, 1100), (512, 17)])
+@pytest.mark.parametrize("scale", [False, True])
+def test_few_rows_are_decomposed_in_one_step(scale, shape, rng, monkeypatch):
+    monkeypatch.setattr(_spectrum, "factor", None)
+    monkeypatch.setattr(_spectrum, "comoments", None)
+    monkeypatch.setattr(_spectrum, "Columns", None)
+    X, weights = sample(rng, shape), rng.uniform(1, 9, shape[0])
+    Answer(X, None, scale).check(2)
+    X[0], weights[0] = np.inf, 0
+    result = Answer(X, weights, scale).check(2)
+    assert_near(result.mean, X[1] - centred(X[1:], weights[1:, None])[0], 1e-15)
+
+
+@pytest.mark.parametrize("rows", [40, 3000])
+@pytest.mark.parametrize("smallest", [1e-4, 1e-7, 1e-11, 0])
+def test_one_faint_component_is_measured_along_its_axis(smallest, rows, rng, monkeypatch):
+    monkeypatch.setattr(_spectrum, "factor", None)
+    Answer(with_spectrum(rng, rows, 4, [1, 0.5, 0.05, smallest])).check(4)
+
+
+@pytest.mark.parametrize("shape", [(300, 60), (30, 200)])
+@pytest.mark.parametrize("smallest", [0.1, 1e-12])
+def test_few_components_of_a_stream(smallest, shape, rng):
+    answer = graded(shape, smallest, "f8")
+    moments = sum(covary.Moments().update(batch) for batch in np.split(answer.X, 3))
+    for count in [1, 5, 25]:
+        result, expected = moments.pca(count), answer.deviations[:count]
+        allowed = np.maximum(1e-9 * expected, 1e-13 * expected[0])
+        assert_near(np.sqrt(result.explained_variance), expected, 1, allowed)
+        assert_near(
+            np.hypot.reduce(answer.rows @ result.components.T, axis=0), expected, 1, allowed
+        )

@@ -1,5 +1,7 @@
 """Least squares and ridge on every route, against exact arithmetic."""
 
+import itertools
+import pickle
 from fractions import Fraction
 from functools import cache
 from types import SimpleNamespace
@@ -347,3 +349,71 @@ def test_refinement_mends_a_first_solve_that_has_no_digit():
     for seed in range(20):
         X, y, _, exact = few_rows(1e9, seed)
         assert coefficient_error(covary.regress(X, y).coef, exact) < 1e-9
+
+
+def penalised_by_qr(X, y, alpha):
+    """The coefficients, and the inverse of the penalised co-moments' factor."""
+    p = X.shape[1]
+    rows = np.r_[centred(np.c_[X, y]), np.sqrt(alpha) * np.eye(p, p + 1)]
+    upper = np.linalg.qr(rows, "r")
+    return np.linalg.solve(upper[:p, :p], upper[:p, p]), np.linalg.inv(upper[:p, :p])
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+@pytest.mark.parametrize("alpha", [1e-9, 3, 1e12])
+@pytest.mark.parametrize("dependent", [False, True])
+def test_ridge_on_a_hundred_columns(dependent, alpha, dtype, rng):
+    X = rng.integers(-99, 99, (300, 110)).astype(dtype)
+    if dependent:
+        X[:, 7], X[:, 50] = 3, X[:, 0] + X[:, 90]
+    y = (X @ rng.standard_normal(110) + rng.standard_normal(300)).astype(dtype)
+    fit, (coef, inverse) = covary.regress(X, y, alpha=alpha), penalised_by_qr(X, y, alpha)
+    design = centred(X)
+    assert fit.rank == 110 - 2 * dependent
+    assert_near(design @ fit.coef, design @ coef, 1e-9, abs(design @ coef).max())
+    if alpha > 1:
+        degrees = 299 - np.sum((design @ inverse) ** 2)
+        deviation = np.linalg.norm(centred(y) - design @ coef) / np.sqrt(degrees)
+        errors = deviation * np.linalg.norm(design @ inverse @ inverse.T, axis=0)
+        assert_near(fit.coef, coef, 1e-9, np.linalg.norm(coef))
+        assert_near(fit.residual_std, deviation, 1e-6)
+        assert_near(fit.stderr, errors, 1e-6, errors + 1e-9 * errors.max())
+        assert_near(
+            pickle.loads(pickle.dumps(covary.regress(X, y, alpha=alpha))).stderr, fit.stderr, 0
+        )
+
+
+@pytest.mark.parametrize("rows", [150, 900])
+@pytest.mark.parametrize("place", [2, 40, 99])
+@pytest.mark.parametrize("gap", [0, 1, 2**12])
+def test_one_weak_column_among_a_hundred(gap, place, rows, rng):
+    """Whether it comes early or late, and is dependent or only nearly so."""
+    half = rng.integers(-(2**30), 2**30, (rows, 100)).astype(float)
+    half[:, place] = half[:, 0] + half[:, 1] + gap * rng.integers(-9, 9, rows)
+    coef, errors = rng.integers(-9, 10, 100), rng.integers(-(2**20), 2**20, rows)
+    coef[place] = coef[0] + coef[1]  # which makes it the shortest solution too
+    fit = covary.regress(np.tile(half, (2, 1)), np.r_[half @ coef + errors, half @ coef - errors])
+    assert fit.rank == 99 + (gap > 0)
+    assert_near(fit.coef, coef, 1e-9, np.linalg.norm(coef))
+    assert_near(fit.residual_std**2 * (2 * rows - 1 - fit.rank), 2.0 * errors @ errors, 1e-6)
+
+
+@pytest.mark.parametrize("condition", [1, 300, 3000, 1e6])
+@pytest.mark.parametrize("alpha", [0, 1e-6])
+def test_wide_data_are_refined_when_their_products_lose_digits(alpha, condition, rng):
+    X = with_spectrum(rng, 70, 200, np.geomspace(1, 1 / condition, 69))
+    y = rng.standard_normal(70)
+    left, values, right = np.linalg.svd(centred(X), full_matrices=False)
+    expected = (centred(y) @ left * values / (values**2 + alpha))[:69] @ right[:69]
+    assert_near(covary.regress(X, y, alpha=alpha).coef, expected, 1e-9, np.linalg.norm(expected))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("shape", [(30, 1), (30, 3), (8000, 3), (300, 100), (4, 9), (20, 600)])
+@pytest.mark.parametrize("options", [{}, {"alpha": 1}, {"intercept": False}, {"cov_type": "HC1"}])
+def test_extreme_units_raise_no_warning(options, shape, rng):
+    X, y = rng.standard_normal(shape) + 3, rng.standard_normal(shape[0])
+    for x_unit, y_unit in itertools.product([1e200, 1, 1e-200], repeat=2):
+        for total in [X[:, -1], X[:, 0] * 2]:
+            fit = covary.regress(np.c_[X[:, :-1], total] * x_unit, y * y_unit, **options)
+            assert f"rank = {fit.rank}" in fit.summary()

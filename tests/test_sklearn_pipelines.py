@@ -330,3 +330,11 @@ def test_dask_gives_the_same_fit_and_lazy_outputs(estimator, kind, X, y, rng):
         np.testing.assert_allclose(model.inverse_transform(result).compute(), restored)
     if hasattr(model, "score"):
         assert model.score(lazy_X, lazy_y) == pytest.approx(expected.score(X, y))
+
+
+@each("dtype", ["f8", "f4"])
+def test_partial_fit_continues_a_ridge_of_many_columns(dtype, rng):
+    X, y = rng.normal(size=(600, 120)).astype(dtype), rng.normal(size=600).astype(dtype)
+    X[:, 9] = X[:, 0] + X[:, 1]
+    model = pickle.loads(pickle.dumps(Ridge().fit(X[:300], y[:300]))).partial_fit(X[300:], y[300:])
+    np.testing.assert_allclose(model.coef_, Ridge().fit(X, y).coef_, 0, 1e-7)

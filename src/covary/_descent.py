@@ -98,7 +98,7 @@ def _run(
     surface: Surface, scale: Floats, state: Floats, momentum: float, max_iter: int, record: bool
 ) -> tuple[Floats, int, bool]:
     """Rows of point and mse (all, or the last alone), the steps taken, and whether they settled."""
-    slope = surface.slope(scale)
+    slope = surface.slope(scale, max_iter)
     batch = max(2**22 // (surface.values_per_step + 256), 1)  # Ctrl-C acts between batches
     path, n_iter = [], 0
     while True:
@@ -128,9 +128,13 @@ def _at_fixed_rate(
             f"learning_rate={rate:g} diverges on these data: the largest stable rate is just "
             f'below {1 / steepest:.6g}. Use a smaller one, or "auto"'
         )
+    start, skipped = (start, 0) if record else surface.skip_ahead(start, rate, tol, max_iter)
     state = np.empty((5, p + 1))
     state[:2], state[2], state[3], state[4] = start, rate, tol, mean
-    return _run(surface, np.ones(p + 1), state, 0.0, max_iter, record)
+    path, n_iter, settled = _run(
+        surface, no_shift(p + 1)[0], state, 0.0, max_iter - skipped, record
+    )
+    return path, skipped + n_iter, settled
 
 
 def _accelerated(

@@ -156,6 +156,19 @@ def factor(rows: Rows, tolerance: float, known: Comoments | None = None) -> Fact
     return Factor(int(totals[0]), weight, divisor, origin, offset, root, rows.rounding())
 
 
+def rootless_factor(rows: Rows, known: Comoments) -> Factor:
+    """The counts and means of ordinary co-moments."""
+    n, weight, divisor, mean, _ = known
+    return Factor(n, weight, divisor, mean[1], mean[2], mean[:0], rows.rounding())
+
+
+def root_of_comoments(matrix: Floats) -> Floats:
+    """A root that is right to about 1e-7 of each column's norm, however weak they are."""
+    sizes = _kernels.diagonal_roots(matrix)
+    root, order = _lapack.pivoted_cholesky(_kernels.to_unit_columns(matrix.copy(), sizes))
+    return reordered(root, order.argsort()) * sizes
+
+
 def _by_reflections(rows: Rows, mean: Floats) -> Floats:
     """Householder QR of a centred copy, or the copy itself if that is no larger."""
     return compact(rows.without_gaps().centred(mean, 1 / mean[0]))

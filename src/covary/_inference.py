@@ -15,7 +15,7 @@ from ._refine import exact_residuals
 from ._rows import Rows
 from ._solve import Solution
 from ._tables import row_blocks
-from ._types import Floats
+from ._types import Floats, quietly
 
 COV_TYPES = ("classical", "HC0", "HC1", "HC2", "HC3")
 
@@ -36,6 +36,7 @@ def two_sided_pvalues(estimates: Any, errors: Any, degrees: Any) -> Any:
     return plain(2 * stdtr(degrees, -np.abs(ratios(estimates, errors))))
 
 
+@quietly
 def intervals(estimates: Any, errors: Any, degrees: Any, level: float) -> Floats:
     """Lower and upper limits, in a last axis."""
     from scipy.special import stdtrit
@@ -112,6 +113,7 @@ class Inference:
         meat[0, 0] = 1
         return [meat] * len(self.residual_std)
 
+    @quietly
     def _errors(self, whitened: Floats, level: float) -> Floats:
         """The standard errors of `level` times the level plus each row times the coefficients."""
         s = self.solution
@@ -139,6 +141,7 @@ class Inference:
             return np.full(len(s.intercept), np.nan)
         return self.prediction_stderr(as_data(np.zeros((1, len(s.coef))), "X"))[:, 0]
 
+    @quietly
     def prediction_stderr(self, X: Data) -> Floats:
         """Of the fitted value at each row: NaN where the data do not determine that."""
         s, table = self.solution, X.table()
@@ -159,6 +162,7 @@ class Inference:
         return ratios(s.residual_norm, s.sizes[len(s.coef) :]) ** 2
 
     @cached_property
+    @quietly
     def fit(self) -> tuple[Floats, Floats, Floats]:
         """R², adjusted R² and F; with robust errors, Wald's F."""
         s = self.solution
@@ -174,6 +178,7 @@ class Inference:
             f_value = np.array(wald) / s.whitener.shape[1]
         return r2, adjusted, f_value
 
+    @quietly
     def use_robust_errors(self, rows: Rows, cov_type: str) -> None:
         """White's sandwich. It needs each row's residual, so it cannot wait until asked for."""
         s = self.solution

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable
-from functools import cache, lru_cache, partial, wraps
+from functools import cache, lru_cache, wraps
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -44,8 +44,8 @@ def _thread_controls() -> tuple[Any, Any]:
     return int, int
 
 
-def _serial(function: Callable[P, T], large: int = 2**22) -> Callable[P, T]:
-    """Call under the lock, and on one thread unless the arguments hold over `large` values.
+def _serial(function: Callable[P, T]) -> Callable[P, T]:
+    """Call under the lock, and on one thread unless the arguments hold over four million values.
 
     Below that OpenBLAS's threads gain little, and for 100 ms after being woken they spin on the
     cores that the next pass over the data needs.
@@ -63,7 +63,7 @@ def _serial(function: Callable[P, T], large: int = 2**22) -> Callable[P, T]:
             get_threads, set_threads = _thread_controls()
             before = get_threads()
             try:
-                set_threads(min(before, thread_count()) if size > large else 1)
+                set_threads(min(before, thread_count()) if size > 2**22 else 1)
                 return function(*args, **kwargs)
             finally:
                 set_threads(before)
@@ -89,7 +89,7 @@ def matmul(a: Floats, b: Floats) -> Floats:
     return _large_matmul(a, b)
 
 
-@partial(_serial, large=2**19)
+@_serial
 def _large_matmul(a: Floats, b: Floats) -> Floats:
     left, right = np.atleast_2d(a), b.reshape(len(b), -1)
     flip_left, flip_right = not left.flags.c_contiguous, not right.flags.c_contiguous
@@ -104,9 +104,9 @@ def _large_matmul(a: Floats, b: Floats) -> Floats:
 
 
 @_serial
-def cholesky(matrix: Floats) -> Floats:
+def cholesky(matrix: Floats, overwrite: bool = False) -> Floats:
     """The upper factor of the largest leading block that is positive definite."""
-    root, failed = _linalg().lapack.dpotrf(matrix)
+    root, failed = _linalg().lapack.dpotrf(matrix, False, True, overwrite)
     return root[: failed - 1, : failed - 1] if failed else root
 
 
@@ -198,13 +198,19 @@ def svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
     raise np.linalg.LinAlgError("neither of LAPACK's SVD drivers converged")
 
 
-@partial(_serial, large=2**19)
 def top_eigenpairs(matrix: Floats, count: int | None = None) -> tuple[Floats, Floats]:
     """The largest eigenvalues of a symmetric matrix, descending, and their vectors as rows."""
-    lapack, size = _linalg().lapack, len(matrix)
+    size = len(matrix)
     count = size if count is None else min(count, size)
+    small = size <= _kernels.SMALL_SIDE and _kernels.small_eigenpairs(matrix, count)
+    return small or _large_eigenpairs(matrix, count)
+
+
+@_serial
+def _large_eigenpairs(matrix: Floats, count: int) -> tuple[Floats, Floats]:
+    lapack, size = _linalg().lapack, len(matrix)
     matrix = matrix if matrix.flags.f_contiguous else matrix.T
-    if size > 8 and (count <= 128 or 3 * count < size):
+    if size > _kernels.SMALL_SIDE and (count <= 128 or 3 * count < size):
         reduced = lapack.dsytrd(matrix, True, 32 * size)[:4]
         if pairs := _kernels.leading_eigenpairs(*reduced, count):
             return pairs

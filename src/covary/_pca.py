@@ -21,13 +21,15 @@ from ._spectrum import (
     by_covariance,
     by_fastest_route,
     by_svd,
+    check_fits,
     choose_count,
     column_factors,
 )
 from ._tables import no_shift
-from ._types import Floats, NanPolicy, Result, Values
+from ._types import Floats, NanPolicy, Result, Values, read_only
 
 SOLVERS = ("auto", "svd", "covariance")
+_WHOLE = (int, np.integer)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,8 +60,8 @@ class PrincipalComponents(Result):
 
     components: Floats
     singular_values: Floats
-    scale: Floats
     n_components: int
+    _scaled: bool
     _factor: Factor  # without its root
     _sizes: Floats
     _null: float
@@ -71,14 +73,17 @@ class PrincipalComponents(Result):
     loadings = property(lambda self: self.components * self._deviations[:, None])
     rank = property(lambda self: int(np.count_nonzero(self._real)))
 
+    @cached_property
+    def scale(self) -> Floats:
+        return read_only(1 / column_factors(self._factor, self._sizes, self._scaled))
+
     @property
     def _deviations(self) -> Floats:
         return self.singular_values / math.sqrt(self._factor.divisor or math.nan)
 
     @property
     def explained_variance(self) -> Floats:
-        # Python's floats overflow to infinity without a warning.
-        return np.array([deviation * deviation for deviation in self._deviations.tolist()])
+        return _kernels.variances_of(self.singular_values, self._factor.divisor)
 
     @property
     def explained_variance_ratio(self) -> Floats:
@@ -173,7 +178,7 @@ def check_components(n_components: Any) -> Choice:
     if n_components is None or (isinstance(n_components, str) and n_components == "elbow"):
         return n_components
     if not isinstance(n_components, bool):
-        if isinstance(n_components, int | np.integer) and n_components >= 1:
+        if isinstance(n_components, _WHOLE) and n_components >= 1:
             return int(n_components)
         if isinstance(n_components, float | np.floating) and 0 < n_components <= 1:
             return float(n_components)
@@ -191,8 +196,8 @@ def components_from(
     return PrincipalComponents(
         _kernels.orient(spectrum.axes[:count], summary.rounding),
         spectrum.values[:count].copy(),
-        1 / column_factors(summary, sizes, scale) if scale else no_shift(len(sizes))[0],
         count,
+        bool(scale),
         summary.without_root() if len(summary.root) else summary,
         sizes,
         spectrum.null,
@@ -246,7 +251,7 @@ def pca(
         return lazy.pca(X, choice, scale, whiten, solver, weights, nan_policy)
     rows = Rows.read(X, None, weights, nan_policy)
     if isinstance(choice, int):
-        choose_count(choice, np.empty(0), min(rows.table.rows, rows.table.columns))
+        check_fits(choice, min(rows.table.rows, rows.table.columns))
     if solver == "auto":
         spectrum = by_fastest_route(rows, choice, scale)
     else:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ._arguments import check_choice, check_number
+from ._comoments import comoments
 from ._factor import REFINED_TOLERANCE, factor, require_rows
 from ._inference import COV_TYPES, Inference, intervals, plain, ratios, two_sided_pvalues
 from ._input import as_data, as_predictors, lazy_adapter
@@ -14,7 +15,7 @@ from ._projection import Projection
 from ._refine import refine
 from ._report import Report, Section
 from ._rows import Rows
-from ._solve import Solution, joined, solve
+from ._solve import Solution, joined, solve, solve_large_ridge
 from ._types import Floats, NanPolicy, Result, Values, read_only
 from ._wide import is_wide, solve_wide
 
@@ -219,7 +220,9 @@ def fit_rows(rows: Rows, intercept: bool, alpha: float) -> Solution:
         shared = rows.without_gaps()
         targets = (rows.y.span(range(k)[j : j + batch]) for j in range(0, k, batch))
         return joined([fit_rows(shared.with_columns(rows.X, y), intercept, alpha) for y in targets])
-    solution = solve(require_rows(factor(rows, REFINED_TOLERANCE)), p, intercept, alpha)
+    known = comoments(rows) if alpha and intercept and rows.table.rows > p + k > 96 else None
+    if not (solution := known and solve_large_ridge(rows, known, alpha)):
+        solution = solve(require_rows(factor(rows, REFINED_TOLERANCE, known)), p, intercept, alpha)
     refine(rows, solution)
     return solution
 

@@ -73,7 +73,7 @@ def ridge_path(summary: Factor, p: int, intercept: bool, alphas: Floats) -> Floa
 
 def intercepts(summary: Factor, coef: Floats) -> Floats:
     """The intercepts that go with the coefficients of one alpha."""
-    return summary.origin[len(coef) :] - matmul(summary.origin[: len(coef)], coef)
+    return _kernels.intercepts(summary.origin, coef)
 
 
 def _to_residuals(path: Floats) -> Floats:

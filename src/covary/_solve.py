@@ -10,9 +10,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _kernels, _lapack
-from ._factor import Factor, compact, reordered
+from ._comoments import COMOMENT_ERROR, Comoments
+from ._factor import (
+    REFINED_TOLERANCE,
+    Factor,
+    compact,
+    reordered,
+    root_of_comoments,
+    rootless_factor,
+)
+from ._factor import factor as factor_of
 from ._lapack import length, matmul, norms, solve_triangle
-from ._types import Floats
+from ._rows import Rows
+from ._types import Floats, quietly
 
 NULL = 1e-13  # a singular value below this fraction of the largest is zero
 
@@ -56,7 +66,9 @@ class Solution:
     factor: Factor  # of [X y]
     fits_intercept: bool
     alpha: float
-    root: Floats  # the factor's, or without an intercept that of the raw columns
+    known_root: (
+        Floats | Callable[[], Floats]
+    )  # the factor's, or without an intercept that of the raw columns
     sizes: Floats  # the norms of its columns
     residual_norm: Floats
     coef: Floats
@@ -75,9 +87,15 @@ class Solution:
         # The fitted values at `shift`.
         if self.fits_intercept:
             self.level = origin[p:]
-            self.intercept = self.level - matmul(origin[:p], self.coef)
+            self.intercept = _kernels.intercepts(origin, self.coef)
         else:
             self.level = self.intercept = np.zeros(len(origin) - p)
+
+    @property
+    def root(self) -> Floats:
+        if callable(self.known_root):
+            self.known_root = self.known_root()
+        return self.known_root
 
     @property
     def whitener(self) -> Floats | None:
@@ -108,7 +126,7 @@ def joined(solutions: list[Solution]) -> Solution:
     whole = replace(
         first,
         factor=first.factor._replace(**means).without_root(),  # type: ignore[arg-type]
-        root=first.root[:, :p],
+        known_root=first.root[:, :p],
         sizes=columns("sizes"),
         residual_norm=np.concatenate([solution.residual_norm for solution in solutions]),
         coef=np.hstack([solution.coef for solution in solutions]),
@@ -139,11 +157,51 @@ def solve(factor: Factor, p: int, intercept: bool, alpha: float) -> Solution:
     if estimate.rank == p and len(root) == len(sizes):
         residual_norm = norms(root[p:, p:])
     else:
-        residual_norm = norms(root[:, p:] - matmul(root[:, :p], estimate.coef))
+        residual_norm = _residual_norms(root, estimate.coef)
     return Solution(factor, intercept, alpha, root, sizes, residual_norm, *estimate)
 
 
-def rank_of(factor: Factor, root: Floats, sizes: Floats, centred: bool) -> int:
+@quietly
+def _residual_norms(root: Floats, coef: Floats) -> Floats:
+    return norms(root[:, len(coef) :] - matmul(root[:, : len(coef)], coef))
+
+
+def solve_large_ridge(rows: Rows, known: Comoments, alpha: float) -> Solution | None:
+    """Ridge with an intercept from the penalised co-moments, or None if they lose digits. Their
+    Cholesky factor takes half the time of adding the penalty to that of the rows."""
+    if not (known.n > len(known.matrix) and rows.unit == 1 and _kernels.is_ordinary(known.mean)):
+        return None
+    p, sizes = rows.X.columns, _kernels.diagonal_roots(known.matrix)
+    units = np.concatenate([np.hypot(sizes[:p], math.sqrt(alpha)), sizes[p:]])
+    upper = _lapack.cholesky(_kernels.to_unit_columns(known.matrix.copy(), units), True)
+    growth = _lapack.inverse_norms(upper)
+    if (
+        len(upper) < len(units)
+        or not (error := COMOMENT_ERROR * min(length(growth), 1e99) ** 2) < REFINED_TOLERANCE
+    ):
+        return None
+    design = np.asfortranarray(upper[:p, :p])
+    coef = _kernels.divide_rows(solve_triangle(design, upper[:p, p:]) * sizes[p:], units)
+    # What is left of y is the residual and the penalty together.
+    left, penalty = norms(upper[p:, p:]) * sizes[p:], math.sqrt(alpha) * norms(coef)
+    if np.any(penalty > math.sqrt(1 - error / REFINED_TOLERANCE) * left):
+        return None
+    residual_norm = np.sqrt((left - penalty) * (left + penalty))
+    root: Any
+    if rows.rounding().min() > 1e-8:
+        # These co-moments resolve all that float32 holds, so the rows will not be needed again.
+        summary, root = rootless_factor(rows, known), partial(root_of_comoments, known.matrix)
+    else:
+        root = (summary := factor_of(rows, REFINED_TOLERANCE, known)).root
+    whitener, inflation = partial(_whitener, design, units), length(growth[:p]) ** 2
+    rank = partial(rank_of, summary, root, sizes[:p], True)
+    return Solution(
+        summary, True, alpha, root, sizes, residual_norm, coef, whitener, inflation, rank, None
+    )
+
+
+def rank_of(factor: Factor, root: Any, sizes: Floats, centred: bool) -> int:
+    root = root() if callable(root) else root
     design = compact(_kernels.unit_columns(root, sizes, len(root)))
     return len(_independent_directions(design, _noise(factor, sizes, centred)))
 
@@ -256,6 +314,7 @@ def _minimum_norm(
     )
 
 
+@quietly
 def _shortest_solution(system: Floats, right: Floats) -> Floats:
     """The x of minimum norm with system @ x = right. With the large columns first, pivoted QR
     is accurate for each of them whatever their sizes (Cox and Higham, 1998)."""

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from . import _kernels, _krylov, _lapack
-from ._comoments import COMOMENT_ERROR, Comoments, comoments
-from ._factor import FINAL_TOLERANCE, SMALL, Factor, factor, row_products
+from ._comoments import COMOMENT_ERROR, Comoments, comoments, derived_comoments
+from ._factor import FINAL_TOLERANCE, SMALL, Factor, factor, rootless_factor, row_products
 from ._lapack import length, matmul, norms
 from ._rows import Rows
 from ._solve import NULL
@@ -18,7 +18,7 @@ from ._wide import Columns
 # An eigenvalue of a Gram matrix keeps the promised digits down to this fraction of the largest.
 _RESOLVED = COMOMENT_ERROR / (2 * FINAL_TOLERANCE)
 _RESOLVED_IN_FLOAT32 = 1e-4
-_RESOLVED_IF_SMALL = 1e-3  # where the SVD's last digits cost little
+_APART = 2e-3
 
 Choice = int | float | str | None
 
@@ -40,12 +40,16 @@ def column_factors(summary: Factor, sizes: Floats, scale: bool) -> Floats:
     return np.divide(math.sqrt(summary.divisor), sizes, np.ones(len(sizes)), where=sizes > 0)
 
 
+def check_fits(count: int, limit: int) -> int:
+    if count > limit:
+        raise ValueError(f"n_components={count} exceeds min(rows, columns) = {limit}")
+    return count
+
+
 def choose_count(choice: Choice, values: Floats, limit: int) -> int:
     """How many components to keep, given all the singular values and min(n, p)."""
     if choice is None or isinstance(choice, int):
-        if choice is not None and choice > limit:
-            raise ValueError(f"n_components={choice} exceeds min(rows, columns) = {limit}")
-        return choice or limit
+        return check_fits(choice or limit, limit)
     if not values[0] > 0:
         return 1
     variances = np.zeros(limit)
@@ -65,6 +69,8 @@ def of_factor(summary: Factor, scale: bool, choice: Choice = None) -> Spectrum:
         return Spectrum(
             summary, sizes, np.full(limit, np.nan), np.full((limit, len(sizes)), np.nan)
         )
+    if len(sizes) == 1 and not scale:
+        return Spectrum(summary, sizes, sizes, np.array([[1.0]]))
     if len(root) < limit:
         root = np.vstack([root, np.zeros((limit - len(root), len(sizes)))])
     root = root * column_factors(summary, sizes, scale) if scale else root
@@ -111,28 +117,44 @@ def by_covariance(rows: Rows, scale: bool) -> Spectrum:
 def by_fastest_route(rows: Rows, choice: Choice, scale: bool) -> Spectrum:
     """Each shortcut checks its own accuracy, and leaves the rest to the SVD of the factor."""
     n, p = rows.table.rows, rows.table.columns
-    if min(n, p) < 3 or n * p <= 64:
+    if small := _by_one_copy(rows, choice or p, scale):
+        return small
+    if min(n, p) < 3 or (n * p <= SMALL and n < 16):
         return of_factor(factor(rows, FINAL_TOLERANCE), scale)
     single = rows.X.output_type() is np.float32
     few = isinstance(choice, int) and _krylov.affordable_passes(n, p, choice) >= 5
     columns = Columns(rows) if few or n <= p else None
     found = known = None
-    resolved = _RESOLVED_IF_SMALL if n * p <= SMALL and min(n, p) < 16 else _RESOLVED
     if few and columns and columns.ordinary:
         assert isinstance(choice, int)
         factors = column_factors(columns.factor, columns.sizes, scale)
         if pairs := _krylov.top_axes(columns, factors, choice, 1e-6 if single else FINAL_TOLERANCE):
             return Spectrum(columns.factor, columns.sizes, np.sqrt(pairs[0]), pairs[1])
     if columns and n <= p:
-        found = _by_row_products(columns, choice, scale, resolved) if columns.ordinary else None
+        found = _by_row_products(columns, choice, scale) if columns.ordinary else None
     else:
         if single and p >= 64 and n >= 4096:
             rough = comoments(rows, single=True)
             found = _by_eigenpairs(rows, rough, choice, scale, _RESOLVED_IN_FLOAT32)
         if not found:
             known = comoments(rows)
-            found = _by_eigenpairs(rows, known, choice, scale, 1e-10 if single else resolved)
+            found = _by_eigenpairs(rows, known, choice, scale, 1e-10 if single else _RESOLVED)
     return found or of_factor(factor(rows, FINAL_TOLERANCE, known), scale)
+
+
+def _by_one_copy(rows: Rows, count: Choice, scale: bool) -> Spectrum | None:
+    table, side = rows.table, _kernels.SMALL_SIDE
+    n, p = table.rows, table.columns
+    fits = n * p <= 2**19 if n <= side else p <= side and n <= 512
+    if not (fits and type(count) is int and rows.unit == 1):
+        return None
+    if not (
+        found := _kernels.small_pca(table, rows.weight_table, rows.omit, scale, count, _RESOLVED)
+    ):
+        return None
+    n, weight, divisor, columns, values, axes = found
+    summary = Factor(n, weight, divisor, columns[0], columns[1], columns[:0], table.rounding())
+    return Spectrum(summary, columns[2], values, axes)
 
 
 def _scaled_comoments(
@@ -143,10 +165,7 @@ def _scaled_comoments(
     sizes = _kernels.diagonal_roots(known.matrix)
     if not _kernels.all_finite(sizes):
         return None
-    n, weight, divisor, mean, matrix = known
-    summary = Factor(
-        n, weight, divisor, mean[1], mean[2], np.empty((0, len(sizes))), rows.rounding()
-    )
+    summary, matrix = rootless_factor(rows, known), known.matrix
     if scale:
         factors = column_factors(summary, sizes, scale)
         matrix = matrix * factors * factors[:, None]
@@ -168,7 +187,15 @@ def _by_eigenpairs(
     roots = np.sqrt(values)
     count = choose_count(choice, roots, limit)
     if not values[count - 1] > resolved * values[0]:
-        return None
+        if not (
+            count == len(sizes) > 1
+            and resolved != _RESOLVED_IN_FLOAT32
+            and values[-2] / (values[0] or 1) > _APART
+        ):
+            return None
+        # One small value that lies far from the rest has a sharp axis, and is measured along it.
+        last = axes[-1] * column_factors(summary, sizes, scale)
+        roots[-1] = math.sqrt(max(derived_comoments(rows, known.mean, last[:, None])[1].item(), 0))
     if (
         resolved == _RESOLVED_IN_FLOAT32
         and not (
@@ -187,9 +214,7 @@ def _in_float32_range(known: Comoments, sizes: Floats) -> bool:
     return bool(np.all((typical == 0) | (typical > 1e-12)))
 
 
-def _by_row_products(
-    columns: Columns, choice: Choice, scale: bool, resolved: float
-) -> Spectrum | None:
+def _by_row_products(columns: Columns, choice: Choice, scale: bool) -> Spectrum | None:
     n = columns.factor.n
     factors = column_factors(columns.factor, columns.sizes, scale) if scale else None
     wanted = choice if isinstance(choice, int) else n
@@ -197,7 +222,7 @@ def _by_row_products(
     values[n - 1 :] = 0  # centring takes one dimension
     count = choose_count(choice, np.sqrt(values), n)
     real = min(count, n - 1)
-    if not values[real - 1] > resolved * values[0]:
+    if not values[real - 1] > _RESOLVED * values[0]:
         return None
     axes = columns.combine_rows(shares[:real] / np.sqrt(values[:real, None]), factors)
     if count > real:

@@ -8,7 +8,7 @@ import numpy as np
 from . import _kernels, _lapack
 from ._factor import FINAL_TOLERANCE, REFINED_TOLERANCE, Factor, factor, require_rows
 from ._input import as_data
-from ._lapack import matmul, norms
+from ._lapack import length, matmul, norms
 from ._projection import Projection
 from ._rows import Rows
 from ._solve import solve
@@ -25,8 +25,8 @@ class Surface:
         self.sizes = norms(summary.root)
         self.values_per_step = summary.root.size
 
-    def slope(self, scale: Floats) -> "_kernels.Slope":
-        """The kernel, on columns times `scale`."""
+    def slope(self, scale: Floats, steps: int) -> "_kernels.Slope":
+        """The kernel for so many steps, on columns times `scale`."""
         root = self.factor.root
         return _kernels.RootSlope(root, scale, len(root) == len(scale))
 
@@ -46,6 +46,11 @@ class Surface:
         raw = self.factor._replace(origin=origin, root=root).root_about(False)
         largest = float(_lapack.svd(raw)[1][0]) / math.sqrt(self.factor.weight)
         return largest * largest
+
+    def skip_ahead(self, start: Floats, rate: float, tol: float, steps: int) -> tuple[Floats, int]:
+        """The point after as many plain steps as can be taken more cheaply than by `slope`, none
+        of them short enough to end the descent; and how many that is."""
+        return start, 0
 
     def minimum(self) -> tuple[Floats, int]:
         """The coefficients that `regress` gives, and the rank."""
@@ -67,9 +72,11 @@ class RowSurface(Surface):
         self.sizes = columns.sizes
         self.values_per_step = columns.rows.table.rows * self.p
 
-    def slope(self, scale: Floats) -> "_kernels.Slope":
+    def slope(self, scale: Floats, steps: int) -> "_kernels.Slope":
         rows, n, q = self.columns.rows, self.columns.rows.table.rows, self.p + 1
-        if n * q <= max(2**19, 4 * min(n, q) ** 2):  # a copy is no larger than a few Gram matrices
+        if steps > 4 and n * q <= max(
+            2**19, 4 * min(n, q) ** 2
+        ):  # no more than a few Gram matrices
             copy = rows.centred(self.columns.shift, scale, order="C" if rows.table.by_rows else "F")
             return _kernels.RootSlope(copy, np.ones(q), False)
         return _kernels.RowSlope(rows.table, rows.weight_table, self.columns.shift * scale)
@@ -90,9 +97,36 @@ class RowSurface(Surface):
     def steepest_curvature(self) -> float:
         if not is_wide(self.columns.rows):
             return self._by_factor.steepest_curvature()
-        roots = self.columns.root_weights()[:, None] * math.sqrt(self.factor.weight)
-        gram = self.columns.gram(centred=False) + roots * roots.T
-        return float(_lapack.top_eigenpairs(gram, 1)[0][0]) / self.factor.weight
+        return float(_lapack.top_eigenpairs(self._raw_products[0], 1)[0][0]) / self.factor.weight
+
+    @cached_property
+    def _raw_products(self) -> tuple[Floats, Floats]:
+        """The products between the weighted rows of [X 1], and that last column."""
+        roots = self.columns.root_weights() * math.sqrt(self.factor.weight)
+        return self.columns.gram(centred=False) + roots[:, None] * roots, roots
+
+    def skip_ahead(self, start: Floats, rate: float, tol: float, steps: int) -> tuple[Floats, int]:
+        """Every step is a combination of the rows, so only the shares need following."""
+        columns, n, p = self.columns, self.factor.n, self.p
+        if p < 1.5 * n or steps < 8 + n / 8:
+            return start, 0
+        products, roots = self._raw_products
+        residuals = roots * start[p] - columns.targets(False)[:, 0]
+        if start[:p].any():
+            residuals += columns.combine_columns(start[:p, None], False)[:, 0]
+        rate *= 2 / self.factor.weight
+        # Steps far shorter than the first would be lost in its rounding.
+        first = rate * math.sqrt(products.trace()) * length(residuals)
+        least = max(2 * math.sqrt(p + 1) * tol, 1e-8 * first, 1e-12 * length(start))
+        shares, taken, batch = np.zeros(n), 0, 2**26 // n**2 + 1  # Ctrl-C acts between batches
+        while taken < steps:
+            asked = min(batch, steps - taken)
+            done, more = _kernels.descend_by_rows(products, residuals, rate, asked, least)
+            shares, taken = shares + more, taken + done
+            if done < asked:
+                break
+        moved = np.append(columns.combine_rows(shares[None], centred=False), matmul(roots, shares))
+        return start + moved, taken
 
     def minimum(self) -> tuple[Floats, int]:
         solution = solve_wide(self.columns.rows, True, 0.0)
@@ -108,6 +142,6 @@ def surface_of(rows: Rows, learning_rate: float | str, max_iter: int) -> Surface
     """The rows themselves, if they are wide or the steps too few to repay a factor."""
     n, q = rows.table.rows, rows.table.columns
     few = not isinstance(learning_rate, str) and 10 * max_iter * (n - q / 2) < q * (n + 3 * q)
-    if n * q > 2**15 and (is_wide(rows) or few) and (columns := Columns(rows)).ordinary:
+    if n * q > 2**13 and (is_wide(rows) or few) and (columns := Columns(rows)).ordinary:
         return RowSurface(columns)
     return Surface(factor(rows, REFINED_TOLERANCE if q == 2 else FINAL_TOLERANCE))

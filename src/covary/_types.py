@@ -1,7 +1,9 @@
 """Names for annotations, and the base of every result."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from functools import wraps
+from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -16,6 +18,20 @@ else:
 Values = Any
 NanPolicy = Literal["propagate", "omit", "raise"]
 
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def quietly(function: Callable[P, T]) -> Callable[P, T]:
+    """An answer beyond float64's range is infinite or NaN, and needs no warning from NumPy."""
+
+    @wraps(function)
+    def quiet(*args: P.args, **kwargs: P.kwargs) -> T:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return function(*args, **kwargs)
+
+    return quiet
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
@@ -24,7 +40,7 @@ class Result:
     def __post_init__(self) -> None:
         for value in self.__dict__.values():
             if type(value) is np.ndarray:
-                value.setflags(write=False)
+                value.setflags(False)  # by keyword, `write` takes three times as long
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)

@@ -115,9 +115,10 @@ def solve_wide(rows: Rows, intercept: bool, alpha: float) -> Solution | None:
     system = null[:, None] * null
     system += gram
     system.ravel()[:: n + 1] += alpha
-    root = _lapack.cholesky(system.T)
+    largest = float(system.diagonal().max())
+    root = _lapack.cholesky(system.T, True)
     growth = length(_lapack.inverse_norms(root)) if len(root) == n else math.inf
-    error = COMOMENT_ERROR * float(system.diagonal().max()) * growth * growth
+    error = COMOMENT_ERROR * largest * growth * growth
     if not (error < 1e-6 and (alpha or stored * growth < math.sqrt(n))):
         return None
     dual = solve_triangle(root, solve_triangle(root, targets, True))

@@ -152,3 +152,25 @@ def descend(Slope slope not None, double weight, state, double momentum, Py_ssiz
     for j in range(2):
         memcpy(given + j * (p + 1), point + j * width, (p + 1) * sizeof(double))
     return taken, not any_lane(moving), mse
+
+
+def descend_by_rows(products, residuals, double rate, Py_ssize_t steps, double least):
+    """Plain steps for wide rows A, from `products` = A @ A.T, at n² each. They move the point by
+    A.T @ shares. Return how many were taken before one was shorter than `least`, and the shares.
+    `residuals` is kept up to date."""
+    cdef Py_ssize_t i, taken = 0, n = len(residuals)
+    cdef const double* row = doubles(products, n * n)
+    cdef double* residual = doubles(residuals, n)
+    shares, changes = zeros(n), empty(n)
+    cdef double* share = doubles(shares, n)
+    cdef double* change = doubles(changes, n)
+    with nogil:
+        while taken < steps:
+            for i in range(n):
+                change[i] = dot(row + i * n, residual, n)
+            if not rate * sqrt(dot(change, residual, n)) > least:
+                break
+            add_multiple(share, -rate, residual, n)
+            add_multiple(residual, -rate, change, n)
+            taken += 1
+    return taken, shares

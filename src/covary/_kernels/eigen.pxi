@@ -1,42 +1,75 @@
-# The leading eigenpairs of a symmetric matrix that LAPACK has made tridiagonal, one to a lane.
-# LAPACK finds them one by one, which takes longer than the reduction itself.
+# The leading eigenpairs of a symmetric matrix that has been made tridiagonal, one to a lane.
+# LAPACK finds them one by one, which takes longer than its reduction.
 
-cdef enum:
-    CHAINS = 4  # vectors bisected side by side, since each step waits on a division
+from libc.math cimport copysign
+
+SMALL_SIDE = 48  # up to which the reduction, too, costs less here than a call to LAPACK
 
 
 cdef struct Tridiagonal:
-    # Scaled so that its eigenvalues lie in [-1, 1]. beside[i] joins rows i - 1 and i.
     Py_ssize_t size
     double* diagonal
-    double* beside
+    double* beside  # beside[i] joins rows i - 1 and i, and is 0 at both ends
+    double* reflectors  # the reduction, as `dsytrd` leaves it in a lower triangle
+    double* scales
 
 
-cdef inline void bisect(Tridiagonal t, Py_ssize_t first, int chains, double* out) noexcept nogil:
-    """The eigenvalues from the `first` largest down. As many exceed x as there are positive
-    pivots in the matrix less x times the identity (Sturm)."""
-    cdef vec x[CHAINS]
-    cdef vec pivot[CHAINS]
-    cdef vec surplus[CHAINS]
+cdef Tridiagonal new_tridiagonal(Arena arena, Py_ssize_t n, double* reflectors) except *:
+    cdef double* memory = arena.zeros(3 * n + 1)
+    return Tridiagonal(n, memory, memory + n, reflectors, memory + 2 * n + 1)
+
+
+cdef Tridiagonal reduced(Arena arena, double* matrix, Py_ssize_t n) except *:
+    """Householder's reduction of a full symmetric matrix, which it overwrites."""
+    cdef Tridiagonal t = new_tridiagonal(arena, n, matrix)
+    cdef Py_ssize_t i, j, m
+    cdef double* normal
+    cdef double* image
+    cdef double size, scale
+    for i in range(n):
+        normal, m, t.diagonal[i] = matrix + i * n + i + 1, n - i - 1, matrix[i * n + i]
+        if m < 2 or not norm_of(normal + 1, m - 1, 1):
+            t.beside[i + 1] = normal[0] if m else 0
+            continue
+        size = t.beside[i + 1] = -copysign(norm_of(normal, m, 1), normal[0])
+        scale, image = (size - normal[0]) / size, t.diagonal + i + 1
+        for j in range(1, m):
+            normal[j] /= normal[0] - size
+        normal[0], t.scales[i] = 1, scale
+        for j in range(m):
+            image[j] = scale * dot(normal + (j + 1) * n, normal, m)
+        add_multiple(image, -scale / 2 * dot(image, normal, m), normal, m)
+        for j in range(m):
+            add_multiple(normal + (j + 1) * n, -normal[j], image, m)
+        for j in range(m):
+            add_multiple(normal + (j + 1) * n, -image[j], normal, m)
+    return t
+
+
+cdef void find_values(Tridiagonal t, Py_ssize_t first, double* out) noexcept nogil:
+    """A vector of eigenvalues in [-1, 1], from the `first` largest down. As many exceed x as there
+    are positive pivots in the matrix less x times the identity (Sturm). Each pivot waits on a
+    division, so trying three points takes no longer than one."""
+    cdef vec x[3]
+    cdef vec pivot[3]
+    cdef vec surplus[3]
+    cdef vec middle = zero()
     cdef double reach = 0.5
     cdef Py_ssize_t i
     cdef int c
-    for i in range(chains * LANES):
+    for i in range(LANES):
         out[i] = -first - i
-    for c in range(chains):
-        x[c] = zero()
-    while reach > 4e-17:
-        for c in range(chains):
-            pivot[c], surplus[c] = splat(1), load(out + c * LANES)
+    while reach > 2e-17:
+        for c in range(3):
+            x[c], pivot[c], surplus[c] = middle + reach * (c - 1.0), splat(1), load(out)
         for i in range(t.size):
-            for c in range(chains):
+            for c in range(3):
                 pivot[c] = (t.diagonal[i] - x[c]) - splat(t.beside[i] * t.beside[i]) / pivot[c]
                 surplus[c] += keep(~less(pivot[c], zero()), splat(1))
-        for c in range(chains):
-            x[c] += choose(positive(surplus[c]), splat(reach), splat(-reach))
-        reach /= 2
-    for c in range(chains):
-        store(out + c * LANES, x[c])
+        middle = choose(positive(surplus[1]), choose(positive(surplus[2]), x[2], x[1]) + reach / 2,
+                        choose(positive(surplus[0]), x[1], x[0]) - reach / 2)
+        reach /= 4
+    store(out, middle)
 
 
 cdef inline vec over_pivot(double value, vec pivot) noexcept nogil:
@@ -79,43 +112,36 @@ cdef void orthonormalise(double* vectors, const double* values, Py_ssize_t count
             vector[i] *= scale
 
 
-cdef void reflect_back(double* vectors, Py_ssize_t count, Py_ssize_t n, double* reflectors,
-                       const double* scales) noexcept nogil:
+cdef void reflect_back(Tridiagonal t, double* vectors, Py_ssize_t count) noexcept nogil:
     """Undo the reduction, for as many vectors at a time as stay in cache."""
-    cdef Py_ssize_t i, k, first
+    cdef Py_ssize_t i, k, first, n = t.size
     cdef double* normal
     cdef double* tail
     for first in range(0, count, 32):
         for i in range(n - 1, 0, -1):
-            normal = reflectors + (i - 1) * n + i
+            normal = t.reflectors + (i - 1) * n + i
             normal[0] = 1
             for k in range(first, min(first + 32, count)):
                 tail = vectors + k * n + i
-                add_multiple(tail, -scales[i - 1] * dot(tail, normal, n - i), normal, n - i)
+                add_multiple(tail, -t.scales[i - 1] * dot(tail, normal, n - i), normal, n - i)
 
 
-def leading_eigenpairs(reflectors, diagonal, beside, scales, Py_ssize_t count):
-    """The largest eigenvalues and their vectors, as rows, from what `dsytrd` makes of a lower
-    triangle. None if two of them are too close for their vectors to be told apart."""
-    cdef Py_ssize_t i, j, k, n = len(diagonal)
-    cdef Arena arena = Arena()
-    cdef double* found = arena.zeros(count + CHAINS * LANES + 2 * n + 1)
-    cdef Tridiagonal t = Tridiagonal(n, found + count + CHAINS * LANES, NULL)
-    t.beside = t.diagonal + n
-    memcpy(t.diagonal, doubles(diagonal, n), n * sizeof(double))
-    memcpy(t.beside + 1, doubles(beside, n - 1), (n - 1) * sizeof(double))
+cdef tuple eigenpairs(Arena arena, Tridiagonal t, Py_ssize_t count):
+    """The largest eigenvalues and their vectors, as rows. None if two of them are too close for
+    their vectors to be told apart."""
+    cdef Py_ssize_t i, j, k, n = t.size
     cdef double bound = 0
     for i in range(n):
-        bound = max(bound, abs(t.diagonal[i]) + abs(t.beside[i]) + abs(t.beside[i + 1]))
+        bound = max(abs(t.diagonal[i]) + abs(t.beside[i]) + abs(t.beside[i + 1]), bound)
     if not 0 < bound < INFINITY:
         return None
     for i in range(n):
         t.diagonal[i] /= bound
         t.beside[i] = t.beside[i] / bound if abs(t.beside[i]) > 1e-30 * bound else 1e-30
-    if count <= LANES:
-        bisect(t, 0, 1, found)
-    for k from 0 <= k < (count if count > LANES else 0) by CHAINS * LANES:
-        bisect(t, k, CHAINS, found + k)
+    cdef vec* work = <vec*>arena.take((3 * n + 1) * LANES + count)
+    cdef double* found = <double*>(work + 3 * n)
+    for k from 0 <= k < count by LANES:
+        find_values(t, k, found + k)
     values, vectors = empty(count), empty((count, n))
     cdef double* unscaled = doubles(values, count)
     for k in range(count):
@@ -123,12 +149,34 @@ def leading_eigenpairs(reflectors, diagonal, beside, scales, Py_ssize_t count):
             return None
         unscaled[k] = max(found[k], 0) * bound
     cdef double* out = doubles(vectors, count * n)
-    cdef vec* work = <vec*>arena.take(3 * n * LANES)
     for k from 0 <= k < count by LANES:
         twisted_vectors(t, load(found + k), work + n, work + 2 * n, work)
         for j in range(lanes_left(count - k)):
             for i in range(n):
                 out[(k + j) * n + i] = (<double*>work)[i * LANES + j]
     orthonormalise(out, found, count, n)
-    reflect_back(out, count, n, doubles(reflectors.T, n * n), doubles(scales, n - 1))
+    reflect_back(t, out, count)
     return values, vectors
+
+
+def leading_eigenpairs(reflectors, diagonal, beside, scales, Py_ssize_t count):
+    """`eigenpairs`, from what `dsytrd` makes of a lower triangle."""
+    cdef Py_ssize_t n = len(diagonal)
+    cdef Arena arena = Arena()
+    cdef Tridiagonal t = new_tridiagonal(arena, n, doubles(reflectors.T, n * n))
+    memcpy(t.diagonal, doubles(diagonal, n), n * sizeof(double))
+    memcpy(t.beside + 1, doubles(beside, n - 1), (n - 1) * sizeof(double))
+    t.scales = doubles(scales, n - 1)
+    return eigenpairs(arena, t, count)
+
+
+def small_eigenpairs(symmetric, Py_ssize_t count):
+    """`eigenpairs`, without LAPACK."""
+    cdef Matrix given = matrix_in(symmetric)
+    cdef Py_ssize_t i, j, n = given.rows
+    cdef Arena arena = Arena()
+    cdef double* matrix = arena.take(n * n)
+    for i in range(n):
+        for j in range(i + 1):
+            matrix[i * n + j] = matrix[j * n + i] = entry(given, i, j)[0]
+    return eigenpairs(arena, reduced(arena, matrix, n), count)

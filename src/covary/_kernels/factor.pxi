@@ -2,6 +2,7 @@
 # are in Fortran order.
 
 include "eigen.pxi"
+include "small_pca.pxi"
 include "leave_out.pxi"
 
 
@@ -148,6 +149,20 @@ def divide_rows(coefficients, sizes):
         for i in range(coef.rows):
             entry(coef, i, j)[0] /= size[i]
     return coefficients
+
+
+def intercepts(means, coefficients):
+    """For each target, its mean less the means of the columns times its coefficients."""
+    cdef Matrix coef = matrix_in(coefficients)
+    cdef const double* mean = doubles(means, coef.rows + coef.columns)
+    result = zeros(coef.columns)
+    cdef double* out = doubles(result, coef.columns)
+    cdef Py_ssize_t i, j
+    for j in range(coef.columns):
+        for i in range(coef.rows):
+            out[j] += mean[i] * entry(coef, i, j)[0]
+        out[j] = mean[coef.rows + j] - out[j]
+    return result
 
 
 def stored_noise(sizes, means, rounding, double root_weight):

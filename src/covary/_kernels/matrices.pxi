@@ -166,6 +166,17 @@ def standardisation(summaries, rounding, bint weighted):
     return shift, means, variances, divisors, seen[0] if alike else seen
 
 
+def variances_of(singular_values, double divisor):
+    """Infinite where they overflow, and NaN with no divisor, without a warning."""
+    cdef Py_ssize_t k, count = len(singular_values)
+    cdef const double* values = doubles(singular_values, count)
+    result = empty(count)
+    cdef double* out = doubles(result, count)
+    for k in range(count):
+        out[k] = values[k] / (divisor or NAN) * values[k]
+    return result
+
+
 def orient(axes, rounding):
     """A copy of the rows, each with its largest entry positive: the first of those that tie, to
     within what the columns' `rounding` allows."""
@@ -174,14 +185,19 @@ def orient(axes, rounding):
     cdef const double* spacing = doubles(rounding, p)
     result = empty((given.rows, p))
     cdef double* out = doubles(result, given.rows * p)
+    cdef vec sizes
     cdef double largest, sign, tie = 1 - 1e-9
     for j in range(p):
         tie = 1 - 1e-6 if spacing[j] > 1e-9 else tie
     for i in range(given.rows):
-        largest = 0
         for j in range(p):
             out[j] = entry(given, i, j)[0]
-            largest = max(largest, abs(out[j]))
+        sizes = zero()
+        for j from 0 <= j < p by LANES:
+            sizes = greater(sizes, magnitude(load_first(out + j, lanes_left(p - j))))
+        largest = 0
+        for j in range(LANES):
+            largest = max(largest, lane(sizes, j))
         j = 0
         while abs(out[j]) < tie * largest:
             j += 1

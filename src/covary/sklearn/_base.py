@@ -92,7 +92,7 @@ def _are_valid(kind: Any, *values: Any) -> bool:
 
 
 class Estimator(BaseEstimator):
-    # The rows so far, for `partial_fit` to add to.
+    # The rows so far, for `partial_fit` to add to, or a function that gives them.
     _summary: Any = None
     # Column labels that are not strings, which scikit-learn would not check.
     _labels: list[Any] | None = None
@@ -150,7 +150,7 @@ class Estimator(BaseEstimator):
         if (summary := summarise(sample)) is None:
             return False
         if fitted:
-            summary = merge(self._summary, summary)
+            summary = merge(self._summary() if callable(self._summary) else self._summary, summary)
             if sample.X.output_type() is np.float64:
                 self._dtype = np.float64
         else:

@@ -1,5 +1,6 @@
 """Least squares, ridge and gradient descent as scikit-learn regressors."""
 
+from collections.abc import Callable
 from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -244,6 +245,17 @@ def solved_ridge(
     return published_ridge(coef, intercepts if intercept else None, flat, dtype)
 
 
+def _rows_behind(solution: Solution) -> Any:
+    """The factor for `partial_fit` to add to, or how to find it."""
+    if callable(solution.known_root):
+        return partial(_with_root, solution.factor, solution.known_root)
+    return kept_from_fit(solution.factor, len(solution.coef))
+
+
+def _with_root(summary: Factor, root: Callable[[], Floats]) -> Factor:
+    return summary._replace(root=root())
+
+
 def published_ridge(coef: Floats, intercept: Floats | None, flat: bool, dtype: type) -> Attributes:
     found = published(coef, intercept, flat, dtype)
     if coef.shape[1] == 1:  # scikit-learn's ridge flattens a single column of y
@@ -301,12 +313,18 @@ class Ridge(Regressor, linear_model.Ridge):
         """
         sample = self._sample(X, y, sample_weight)
         rows, p, alphas = sample.rows, sample.X.columns, self._alphas(sample)
-        summary = None if rows and is_wide(rows) else sample.summary(REFINED_TOLERANCE)
-        problem = p, bool(self.fit_intercept), alphas
-        found = solved_ridge(rows, summary, *problem, sample.flat, sample.X.output_type())
+        problem, dtype = (p, bool(self.fit_intercept), alphas), sample.X.output_type()
+        if rows and len(alphas) == 1 and rows.table.columns <= 2 * p + 128:
+            solution = fit_rows(rows, bool(self.fit_intercept), alphas[0])
+            intercept = solution.intercept if solution.fits_intercept else None
+            found = published_ridge(solution.coef, intercept, sample.flat, dtype)
+            kept = _rows_behind(solution)
+        else:
+            summary = None if rows and is_wide(rows) else sample.summary(REFINED_TOLERANCE)
+            found = solved_ridge(rows, summary, *problem, sample.flat, dtype)
+            kept = summary and kept_from_fit(summary, p)
         self._begin(sample)
-        self.__dict__.update(found)
-        self._summary = summary and kept_from_fit(summary, p)
+        self.__dict__.update(found, _summary=kept)
         return self
 
     @fitting
