@@ -162,7 +162,7 @@ def passes(monkeypatch):
         original = getattr(_kernels, name)
         monkeypatch.setattr(_kernels, name, recorded)
 
-    for name in ["Products", "summarise_series"]:
+    for name in ["Products", "summarise_series", "error_sums"]:
         record(name)
     return lengths
 

@@ -29,12 +29,10 @@ from ._line import Line, line_from
 from ._moments import Moments, matrix_of, moments_of
 from ._mse import read_one_target
 from ._pca import PrincipalComponents
-from ._projection import centre_into
 from ._regression import Regression, read_model
 from ._rows import Rows
 from ._series import COUNT, Series, evaluate, in_true_units, pooled, summarise
 from ._solve import Solution
-from ._statistics import centring
 from ._types import Floats, Values
 
 T = TypeVar("T")
@@ -330,7 +328,7 @@ def center(X: Values, scale: bool, ddof: float, weights: Values, nan_policy: str
     # The means are found now. In the result's graph, they would make Dask hold every partition
     # in memory until the last had been read.
     columns = reduce_rows(_of_columns, Summaries.merge, X, None, weights, nan_policy)
-    task = partial(_centred, columns, *centring(columns.values, scale, ddof))
+    task = partial(_centred, columns, *_kernels.centring(columns.values, scale, ddof))
     if not is_lazy(X):
         return task(X)
     if is_frame(X := with_whole_rows(collection(X, "X"))):
@@ -344,7 +342,7 @@ def _centred(columns: Summaries, shift: Floats, factors: Floats, block: Any) -> 
     # An empty block cannot tell how wide its embeddings are, nor what the others hold.
     out = np.empty((len(block), *columns.shape), columns.dtype, "C" if table.by_rows else "F")
     if len(block):
-        centre_into(out, table, shift, factors)
+        _kernels.center_rows(table, shift, factors, out)
     return labelled_like(out, Data("X", [], out.shape, columns.labels, data.index))
 
 

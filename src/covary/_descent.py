@@ -88,7 +88,7 @@ class Descent(Result):
         """
         if lazy := lazy_adapter(X):
             return lazy.map_rows(self.predict, X, ())
-        return self._projection(as_predictors(X, len(self.coef), self._names).table())[0]
+        return self._projection(as_predictors(X, len(self.coef), self._names).table())
 
     def __repr__(self) -> str:
         return self._describe("coef", "intercept", "mse", "n_iter", "converged")

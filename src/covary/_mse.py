@@ -1,17 +1,18 @@
 """The mean squared error of given coefficients, and its gradient."""
 
 import math
-import operator
+from typing import Any
 
 import numpy as np
 
 from . import _kernels
 from ._arguments import NUMBERS
 from ._input import as_data, check_along_columns
-from ._parallel import fold_ranges, rows_per_task
 from ._refine import exact_residual_sums
 from ._regression import read_model
 from ._rows import Rows
+from ._series import is_series
+from ._tables import no_shift
 from ._types import Floats, Values
 
 
@@ -41,26 +42,23 @@ def read_one_target(X: Values, y: Values, weights: Values, nan_policy: str) -> R
     return rows
 
 
-def _error_sums(
+def _error_and_gradient(
     X: Values, y: Values, coef: Values, intercept: float, with_gradient: bool
-) -> tuple[Floats, Floats]:
-    """The means of r (x - origin), r and r², where r is fitted less observed; and that origin."""
-    rows = read_one_target(X, y, None, "propagate")
-    table, n, p = rows.table, rows.table.rows, rows.table.columns - 1
-    point = read_parameters(as_data(coef, "coef"), intercept, p, "coef")
-    check_along_columns(rows.X, as_data(coef, "coef"))
-    shift = _kernels.guess_shift(table, None, False)
-    miss, terms = _kernels.miss_at(table, shift, point)
-
-    def part(start: int, stop: int) -> Floats:
-        return _kernels.Gradient(table, None, shift, with_gradient).at(point, miss, start, stop)
-
-    sums = fold_ranges(part, n, rows_per_task(n, p + 2), operator.add)
-    if math.sqrt(sums[-1] / n) <= 1e-6 * terms:  # the residuals may be mostly rounding
-        shift[1] = 0
-        sums = exact_residual_sums(rows, shift, point, p)
-        sums[:-1] *= -1
-    return sums / n, shift[1, :p]
+) -> tuple[float, Any]:
+    if is_series(X) and is_series(y) and is_series(coef) and type(intercept) is float:
+        # Arrays that fit already: reading them as any others would take longer than 20,000 values.
+        fit = X.shape == y.shape + coef.shape and coef.dtype.char == "d" and coef.flags.c_contiguous
+        found = fit and _kernels.error_sums(_kernels.Table([X, y]), coef, intercept, with_gradient)
+        if found and found[0] < math.inf:
+            return found
+    rows, given = read_one_target(X, y, None, "propagate"), as_data(coef, "coef")
+    table, p = rows.table, rows.table.columns - 1
+    point = read_parameters(given, intercept, p, "coef")
+    check_along_columns(rows.X, given)
+    if found := _kernels.error_sums(table, point, point[p], with_gradient):
+        return found
+    means = exact_residual_sums(rows, no_shift(p + 1), point, p) / table.rows
+    return float(means[-1]), -2 * means[:-1]
 
 
 def mse(X: Values, y: Values, coef: Values, intercept: float) -> float:
@@ -83,7 +81,7 @@ def mse(X: Values, y: Values, coef: Values, intercept: float) -> float:
     >>> covary.mse([0, 1, 2], [1, 3, 5], 2, 0)
     1.0
     """
-    return float(_error_sums(X, y, coef, intercept, False)[0][-1])
+    return _error_and_gradient(X, y, coef, intercept, False)[0]
 
 
 def mse_gradient(X: Values, y: Values, coef: Values, intercept: float) -> tuple[Floats, float]:
@@ -104,6 +102,5 @@ def mse_gradient(X: Values, y: Values, coef: Values, intercept: float) -> tuple[
     >>> covary.mse_gradient([0, 1, 2], [1, 3, 5], 2, 0)
     (array([-2.]), -2.0)
     """
-    means, origin = _error_sums(X, y, coef, intercept, True)
-    with np.errstate(over="ignore", invalid="ignore"):
-        return 2 * (means[:-2] + origin * means[-2]), 2 * float(means[-2])
+    gradient = _error_and_gradient(X, y, coef, intercept, True)[1]
+    return gradient[:-1], gradient.item(-1)

@@ -12,7 +12,7 @@ from ._arguments import check_choice
 from ._factor import Factor, require_rows
 from ._input import as_predictors, lazy_adapter
 from ._lapack import length, matmul
-from ._projection import Projection, scores_fit_float32
+from ._projection import Projection, fits_float32, scores_fit_float32
 from ._report import Report, Section
 from ._rows import Rows
 from ._spectrum import (
@@ -109,8 +109,8 @@ class PrincipalComponents(Result):
 
     @cached_property
     def _backward(self) -> Projection:
-        axes = self.loadings if self._whiten else self.components
-        return Projection(no_shift(self.n_components), axes * self.scale, self.mean)
+        matrix = (self.loadings if self._whiten else self.components) * self.scale
+        return Projection(None, matrix, self.mean, fits_float32(matrix))
 
     def transform(self, X: Values) -> Any:
         """The scores of each row. Named columns are matched by name.
@@ -125,7 +125,7 @@ class PrincipalComponents(Result):
         if lazy := lazy_adapter(X):
             return lazy.map_rows(self.transform, X, (self.n_components,))
         data = as_predictors(X, len(self.scale), self._names)
-        return self._forward(data.table(), data.output_type())[0]
+        return self._forward(data.table(), data.output_type())
 
     def inverse_transform(self, Z: Values) -> Any:
         """The rows that have these scores, in the original units.
@@ -138,7 +138,7 @@ class PrincipalComponents(Result):
         if lazy := lazy_adapter(Z):
             return lazy.map_rows(self.inverse_transform, Z, self.scale.shape)
         data = as_predictors(Z, self.n_components, None, "Z")
-        return self._backward(data.table(), data.output_type())[0]
+        return self._backward(data.table(), data.output_type())
 
     def summary(self) -> Report:
         """The variances and components, as text that a notebook shows as tables.

@@ -174,7 +174,7 @@ def wide_leave_one_out(
         every = np.empty((rows.table.rows, *dual.shape[1:]))
         if n < len(every):
             residuals = Projection(centre, _to_residuals(path).reshape(centre.shape[1], -1))
-            every = residuals(rows.table)[0].reshape(every.shape)
+            every = residuals(rows.table).reshape(every.shape)
         kept, roots = rows.heaviest_first()
         every[kept] = errors / (roots[:, None, None] * rows.unit**0.5)
         errors = every

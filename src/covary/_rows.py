@@ -88,10 +88,7 @@ class Rows:
         """A copy of the rows that have weight: centred, and times the weight's root."""
         table = self.table
         copy = np.empty((table.rows, len(columns) if columns else table.columns), order=order)
-        out = _kernels.Table([copy], True)
-        _kernels.center_rows(
-            table, shift, factors, out, 0, table.rows, columns[0] if columns else 0
-        )
+        _kernels.center_rows(table, shift, factors, copy, 0, columns[0] if columns else 0)
         if self.weights is None:
             return copy
         kept, roots = self.heaviest_first()

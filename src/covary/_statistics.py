@@ -10,10 +10,10 @@ from ._comoments import comoments
 from ._gaps import NAN_POLICIES, refuse_nonfinite
 from ._input import Data, as_data, check_along_columns, labelled, lazy_adapter
 from ._pairwise import pairwise_matrix
-from ._projection import centre_into, output_like
+from ._projection import output_like
 from ._rows import Rows
-from ._series import COUNT, X_MEAN, XX, Series, evaluate, is_series, summarise
-from ._types import Floats, NanPolicy, Values
+from ._series import XX, Series, is_series, summarise
+from ._types import NanPolicy, Values
 
 
 def mean(
@@ -216,25 +216,13 @@ def center(
     if nan_policy == "raise" and np.isnan(summaries[XX]).any():
         refuse_nonfinite(data, rows.weights, nan=True, infinity=False)
     target = output_like(data, rows.table) if out is None else out
-    centre_into(target, rows.table, *centring(summaries, scale, ddof))
+    shift, factors = _kernels.centring(summaries, scale, ddof)
+    _kernels.center_rows(rows.table, shift, factors, target)
     if out is not None or data.index is None:
         return target
     return labelled(
         target, data.index, data.names if target.ndim == 2 else (data.names or [None])[0]
     )
-
-
-def centring(summaries: Floats, scale: bool, ddof: float) -> tuple[Floats, Floats]:
-    """The shift and the factors that centre, or standardise, the summarised columns."""
-    shift = summaries[X_MEAN]
-    factors = 1 / shift[0]
-    if scale:
-        unscaled = summaries.copy()
-        unscaled[X_MEAN.start] = 1
-        deviations = evaluate(unscaled, "std", ddof)[0]
-        np.divide(1, deviations, out=factors, where=summaries[XX] != 0)
-    factors[summaries[COUNT] == 0] = np.nan
-    return shift, factors
 
 
 def _placement(array: Any) -> tuple[Any, ...]:

@@ -134,7 +134,7 @@ class RowSurface(Surface):
 
     def shortest(self, coef: Floats) -> Floats:
         rows = self.columns.rows
-        fitted = Projection(self.factor.shift(self.p), coef)(rows.X.table())[0]
+        fitted = Projection(self.factor.shift(self.p), coef)(rows.X.table())
         return RowSurface(Columns(rows.with_columns(rows.X, as_data(fitted, "y")))).minimum()[0]
 
 

@@ -18,8 +18,7 @@ def no_shift(columns: int) -> Floats:
 def copy_rows(table: "_kernels.Table", shift: Floats, start: int, stop: int) -> Floats:
     """Some rows as float64, less the means in a shift that scales nothing."""
     rows = np.empty((stop - start, table.columns))
-    ones = shift[0]
-    _kernels.center_rows(table, shift, ones, _kernels.Table([rows], True), start, stop, 0, start)
+    _kernels.center_rows(table, shift, shift[0], rows, start)
     return rows
 
 

@@ -5,7 +5,7 @@ cdef class Slope(Job):
     cdef Py_ssize_t p, width
     cdef Arena arena
     cdef double* coef  # then -1, for y
-    cdef double* sums  # of the residuals times each column, and after `width`, of their squares
+    cdef double* sums  # of r times each column, and after `width`, of r² and r
     cdef double* parts  # the same for each slot, `width` + 8 apart
 
     cdef int prepare(self, Py_ssize_t rows, Py_ssize_t columns, double cost) except -1:
@@ -16,8 +16,8 @@ cdef class Slope(Job):
 
     cdef int gather(self, int slot, bint is_first) except -1:
         if is_first:
-            memset(self.sums, 0, (self.width + 1) * sizeof(double))
-        add_multiple(self.sums, 1, self.parts + slot * (self.width + 8), self.width + 1)
+            memset(self.sums, 0, (self.width + 2) * sizeof(double))
+        add_multiple(self.sums, 1, self.parts + slot * (self.width + 8), self.width + 2)
 
     cdef const double* measure(self) except NULL nogil:
         if self.length >= self.size:  # a step may take less time than the GIL would
@@ -79,22 +79,29 @@ cdef class RootSlope(Slope):
 @cython.final
 cdef class RowSlope(Slope):
     """From the rows where they lie."""
-    cdef list gradients
-    cdef void** by_thread
+    cdef Table table, weights
+    cdef object centres
+    cdef Shift shift
+    cdef double constant  # added to each residual
+    cdef bint with_gradient
+    cdef double* running  # each thread's sums, a page apart
 
-    def __cinit__(self, Table table not None, Table weights, shift):
-        self.prepare(table.rows, table.columns, 2 * table.columns)
-        self.gradients = [Gradient(table, weights, shift) for _ in range(self.threads)]
-        self.by_thread = <void**>self.arena.array(self.threads, sizeof(void*))
-        for k in range(self.threads):
-            self.by_thread[k] = <void*>self.gradients[k]
+    def __init__(self, Table table not None, Table weights, shift):
+        self.centres = shift
+        self.read_from(table, weights, shift_in(shift, table.columns), True)
+
+    cdef int read_from(self, Table table, Table weights, Shift shift, bint with_gradient) except -1:
+        self.table, self.weights, self.shift = table, weights, shift
+        self.with_gradient = with_gradient
+        self.prepare(table.rows, table.columns, (1 + with_gradient) * (table.columns + 4))
+        self.running = self.arena.take(self.threads * (self.width + 512))
 
     cdef void work(self, Task task) noexcept nogil:
-        cdef void* own = self.by_thread[task.thread]
-        cdef double* sums = self.parts + task.slot * (self.width + 8)
-        (<Gradient>own).compute(self.coef, 0, task.start, task.stop)
-        memcpy(sums, (<Gradient>own).sums, self.p * sizeof(double))
-        sums[self.width] = (<Gradient>own).second
+        cdef double* sums = self.running + task.thread * (self.width + 512)
+        memset(sums, 0, (self.width + 2) * sizeof(double))
+        sum_errors(self.table, self.weights, self.shift, self.coef, self.constant,
+                   self.with_gradient, task.start, task.stop, sums, sums + self.width)
+        memcpy(self.parts + task.slot * (self.width + 8), sums, (self.width + 2) * sizeof(double))
 
 
 def descend(Slope slope not None, double weight, state, double momentum, Py_ssize_t steps, history):

@@ -105,6 +105,7 @@ OP vec load_first(const double *p, int n) { return _mm512_maskz_loadu_pd(FIRST(n
 OP vec load_first_floats(const float *p, int n) { return _mm512_cvtps_pd(_mm256_maskz_loadu_ps(FIRST(n), p)); }
 OP void store_first(double *p, vec v, int n) { _mm512_mask_storeu_pd(p, FIRST(n), v); }
 OP void store_first_floats(float *p, vec v, int n) { _mm256_mask_storeu_ps(p, FIRST(n), _mm512_cvtpd_ps(v)); }
+OP void store_first_singles(float *p, fvec v, int n) { _mm512_mask_storeu_ps(p, (1u << n) - 1, v); }
 typedef __mmask8 mask;
 OP mask less(vec a, vec b) { return _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ); }
 OP mask equal(vec a, vec b) { return _mm512_cmp_pd_mask(a, b, _CMP_EQ_OQ); }
@@ -120,11 +121,12 @@ OP int any_lane(mask m) { return m != 0; }
 OP vec load_first(const double *p, int n) { return n == LANES ? load(p) : (vec)_mm256_maskload_pd(p, FIRST(n)); }
 OP vec load_first_floats(const float *p, int n) { return n == LANES ? load_floats(p) : (vec)_mm256_cvtps_pd(_mm_maskload_ps(p, FIRST_FLOATS(n))); }
 #else
-OP vec load_first(const double *p, int n) { vec v = {0}; FOR_FIRST(n) AT(v, i) = p[i]; return v; }
-OP vec load_first_floats(const float *p, int n) { vec v = {0}; FOR_FIRST(n) AT(v, i) = p[i]; return v; }
+OP vec load_first(const double *p, int n) { vec v = {0}; if (n == LANES) return load(p); FOR_FIRST(n) AT(v, i) = p[i]; return v; }
+OP vec load_first_floats(const float *p, int n) { vec v = {0}; if (n == LANES) return load_floats(p); FOR_FIRST(n) AT(v, i) = p[i]; return v; }
 #endif
 OP void store_first(double *p, vec v, int n) { if (n == LANES) store(p, v); else FOR_FIRST(n) p[i] = AT(v, i); }
 OP void store_first_floats(float *p, vec v, int n) { FOR_FIRST(n) p[i] = (float)AT(v, i); }
+OP void store_first_singles(float *p, fvec v, int n) { for (int i = 0; i < FLOAT_LANES; i++) if (i < n) p[i] = AT(v, i); }
 typedef words mask;
 OP mask less(vec a, vec b) { return TRUTH(a < b); }
 OP mask equal(vec a, vec b) { return TRUTH(a == b); }

@@ -24,6 +24,7 @@ cdef extern from "lanes.h" nogil:
     void store_first(double*, vec, int)
     void store_floats(float*, vec)
     void store_first_floats(float*, vec, int)
+    void store_first_singles(float*, fvec, int)
     vec muladd(vec, vec, vec)
     fvec muladd_float(fvec, fvec, fvec)
     vec root(vec)
@@ -84,6 +85,16 @@ cdef inline double total(vec v) noexcept nogil:
     for _ in range((LANES > 1) + (LANES > 2) + (LANES > 4)):
         v = zip_low(v, v) + zip_high(v, v)
     return lane(v, 0)
+
+
+cdef inline vec totals(vec* square) noexcept nogil:
+    """In lane k, the total of vector k of LANES, which are used up."""
+    cdef int i, step
+    for step in range((LANES > 1) + (LANES > 2) + (LANES > 4)):
+        for i in range(LANES // 2 >> step):
+            square[i] = (zip_low(square[i], square[i + (LANES // 2 >> step)])
+                         + zip_high(square[i], square[i + (LANES // 2 >> step)]))
+    return square[0]
 
 
 cdef inline void transpose(vec* square) noexcept nogil:

@@ -1,15 +1,37 @@
-# A table's centred rows times a vector, and a vector times them. These do too little with each
+# A table's centred rows times a few vectors, and a vector times them. These do too little with each
 # value to repay a copy, so floats are read where they lie.
 
 cdef enum:
-    MATVEC_ROWS = 512
-    MATVEC_PANEL = 4096  # values
+    MATVEC_ROWS = 1024
+    ABREAST = 4  # columns that are read together
+    MATVEC_PANEL = ABREAST * MATVEC_ROWS  # values
 
 
-cdef inline Py_ssize_t matvec_height(Table table) noexcept nogil:
-    """Rows to take at a time, so that a second product finds them in cache."""
-    cdef Py_ssize_t values = MATVEC_PANEL if table.by_rows else 16 * MATVEC_PANEL
-    return min(max(values // table.columns // 8 * 8, 8 if table.by_rows else 128), MATVEC_ROWS)
+cdef struct Matvec:
+    # Vector v has an entry per column at coef[v * coef_step], and one per row at
+    # per_row[v * row_step], padded with zeros. One of the two is added to.
+    Shift shift
+    double* coef
+    double* per_row
+    Py_ssize_t vectors, coef_step, row_step
+    bint transposed  # whether to add per_row @ rows to coef, where a 0 hides its row
+
+
+cdef inline Matvec matvec_from(const Matvec* whole, Py_ssize_t column) noexcept nogil:
+    cdef Matvec part = whole[0]
+    part.shift, part.coef = shift_from(whole.shift, column), whole.coef + column
+    return part
+
+
+cdef inline bint goes_by_rows(const Block* block) noexcept nogil:
+    return block.by_rows and block.columns > LANES // 3
+
+
+cdef inline Py_ssize_t matvec_height(Table table, bint twice) noexcept nogil:
+    """Rows to take at a time: if they are needed `twice`, so few that they stay in cache."""
+    if goes_by_rows(table.blocks) and table.by_rows:
+        return min(max(MATVEC_PANEL // table.columns // 8 * 8, 8), MATVEC_ROWS // 2)
+    return min(max(2**16 // table.columns // 8 * 8, 256), MATVEC_ROWS) if twice else MATVEC_ROWS
 
 
 cdef inline vec centred_part(const real* values, Py_ssize_t at, int count,
@@ -17,29 +39,37 @@ cdef inline vec centred_part(const real* values, Py_ssize_t at, int count,
     return centred(load_first_reals(<const real*>(<const char*>values + at), count), centre)
 
 
+cdef inline void add_dots(const real* values, const Py_ssize_t* at, Py_ssize_t ahead, Py_ssize_t j,
+                          int count, Shift shift, const double* coef, vec* sums) noexcept nogil:
+    cdef Centre centre = load_centre(shift, j, count)
+    cdef vec factor = load_first(coef + j, count)
+    cdef int k
+    for k in range(LANES):
+        prefetch(<const char*>(values + j) + at[k] + ahead)
+        sums[k] = muladd(centred_part(values + j, at[k], count, centre), factor, sums[k])
+
+
 cdef void rows_times_vector(const real* values, Py_ssize_t stride, Py_ssize_t rows,
                             Py_ssize_t columns, Shift shift, const double* coef,
                             double* out) noexcept nogil:
     cdef vec sums[LANES]
     cdef Py_ssize_t at[LANES]
-    cdef Py_ssize_t i, j
-    cdef Centre centre
-    cdef vec factor
-    cdef int k, count
+    cdef Py_ssize_t i, j, whole = columns // LANES * LANES
     cdef Py_ssize_t ahead = stride * LANES * (1 + READ_AHEAD // (LANES * 8 * columns))
+    cdef int k
+    for k in range(LANES):
+        at[k] = k * stride
     for i from 0 <= i < rows by LANES:
         for k in range(LANES):
-            sums[k], at[k] = zero(), min(i + k, rows - 1) * stride
-        for j from 0 <= j < columns by LANES:
-            count = lanes_left(columns - j)
-            centre, factor = load_centre(shift, j, count), load_first(coef + j, count)
-            for k in range(LANES):
-                prefetch(<const char*>(values + j) + at[k] + ahead)
-                sums[k] = muladd(centred_part(values + j, at[k], count, centre), factor, sums[k])
-        transpose(sums)
-        for k in range(1, LANES):
-            sums[0] += sums[k]
-        store(out + i, load(out + i) + sums[0])
+            sums[k] = zero()
+            if rows - i < LANES:
+                at[k] = min(k, rows - i - 1) * stride
+        for j from 0 <= j < whole by LANES:
+            add_dots(values, at, ahead, j, LANES, shift, coef, sums)
+        if whole < columns:
+            add_dots(values, at, ahead, whole, columns - whole, shift, coef, sums)
+        store(out + i, load(out + i) + totals(sums))
+        values = <const real*>(<const char*>values + LANES * stride)
 
 
 cdef void vector_times_rows(const real* values, Py_ssize_t stride, Py_ssize_t rows,
@@ -49,93 +79,125 @@ cdef void vector_times_rows(const real* values, Py_ssize_t stride, Py_ssize_t ro
     cdef Py_ssize_t i, j
     cdef Centre centre
     cdef int k, count
+    cdef bint all_count = rows % 4 == 0
+    for i in range(rows):
+        all_count &= shares[i] != 0
     for j from 0 <= j < columns by LANES:
         count = lanes_left(columns - j)
         centre = load_centre(shift, j, count)
         sums[0] = sums[1] = sums[2] = sums[3] = zero()
         for i in range(0, rows, 4):
             for k in range(4):
-                if i + k < rows and shares[i + k] != 0:
+                if all_count or (i + k < rows and shares[i + k] != 0):
                     sums[k] = muladd(centred_part(values + j, (i + k) * stride, count, centre),
                                      splat(shares[i + k]), sums[k])
         store_first(out + j, load_first(out + j, count) + (sums[0] + sums[1]) + (sums[2] + sums[3]),
                     count)
 
 
-cdef void run_times_scalar(const real* values, Py_ssize_t rows, const Centre* given, double coef,
-                           double* out) noexcept nogil:
-    cdef Py_ssize_t i, whole = rows // LANES * LANES
-    cdef Centre centre = given[0]
-    for i from 0 <= i < whole by LANES:
-        prefetch(values + i + rows)
-        store(out + i, muladd(centred(load_reals(values + i), centre), splat(coef), load(out + i)))
-    if whole < rows:
-        store(out + whole, muladd(centred_part(values + whole, 0, rows - whole, centre),
-                                  splat(coef), load(out + whole)))
-
-
-cdef double vector_times_run(const real* values, Py_ssize_t rows, const Centre* given,
-                             const double* shares) noexcept nogil:
-    cdef vec share, running = zero(), other = zero()
-    cdef Centre centre = given[0]
-    cdef Py_ssize_t i
-    for i from 0 <= i < rows by LANES:
-        share = load(shares + i)
-        running, other = other, muladd(share, keep(~equal(share, zero()), centred_part(
-            values + i, 0, lanes_left(rows - i), centre)), running)
-    return total(running + other)
-
-
-cdef inline void multiply_patch(const real* values, Patch patch, Shift shift, const double* vector,
-                                double* out, Py_ssize_t column, bint by_rows,
-                                bint transposed) noexcept nogil:
-    cdef Centre centre = column_centre(shift, 0)
-    if by_rows and transposed:
-        vector_times_rows(values, patch.row_stride, patch.rows, patch.columns, shift, vector,
-                          out + column)
-    elif by_rows:
-        rows_times_vector(values, patch.row_stride, patch.rows, patch.columns, shift,
-                          vector + column, out)
-    elif transposed:
-        out[column] += vector_times_run(values, patch.rows, &centre, vector)
-    else:
-        run_times_scalar(values, patch.rows, &centre, vector[column], out)
-
-
-cdef void add_matvec(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t columns, Shift shift,
-                     const double* vector, double* out, bint transposed) noexcept nogil:
-    """Add rows @ vector to `out` or, if `transposed`, vector @ rows, where a 0 hides its row.
-
-    At most MATVEC_ROWS rows, and whatever has an entry per row is padded with zeros.
-    """
-    cdef double panel[MATVEC_PANEL]
-    cdef double ones[RUN]
-    cdef double nothing[RUN]
-    cdef const Block* block
-    cdef Py_ssize_t i, step, j = 0
-    cdef Patch patch
-    while j < columns:
-        block = block_of(table, j)
-        patch = patch_at(block, row, j)
-        step = patch.column_stride if block.by_rows else patch.row_stride
-        if patch.rows < rows:
-            step = 0
-        patch.rows, patch.columns = rows, min(patch.columns, columns - j) if block.by_rows else 1
-        if patch.kind == FLOAT64 and step == sizeof(double):
-            multiply_patch(<const double*>patch.data, patch, shift_from(shift, j), vector, out, j,
-                           block.by_rows, transposed)
-        elif patch.kind == FLOAT32 and step == sizeof(float):
-            multiply_patch(<const float*>patch.data, patch, shift_from(shift, j), vector, out, j,
-                           block.by_rows, transposed)
+cdef void multiply_row_patch(const real* values, const Patch* patch,
+                             const Matvec* job) noexcept nogil:
+    cdef Py_ssize_t v
+    for v in range(job.vectors):
+        if job.transposed:
+            vector_times_rows(values, patch.row_stride, patch.rows, patch.columns, job.shift,
+                              job.per_row, job.coef)
         else:
-            patch.columns = min(patch.columns, MATVEC_PANEL // rows, RUN)
-            patch.row_stride = patch.columns * sizeof(double)
-            for i in range(patch.columns):
-                ones[i], nothing[i] = 1, 0
-            if block.by_rows:
-                read(table, row, rows, j, patch.columns, shift_from(shift, j), panel, patch.columns)
+            rows_times_vector(values, patch.row_stride, patch.rows, patch.columns, job.shift,
+                              job.coef + v * job.coef_step, job.per_row + v * job.row_step)
+
+
+cdef inline void multiply_abreast(const real** given, int columns, Py_ssize_t rows,
+                                  Py_ssize_t ahead, Matvec job) noexcept nogil:
+    cdef const real* runs[ABREAST]
+    cdef Centre centres[ABREAST]
+    cdef vec x[ABREAST]
+    cdef vec held[ABREAST]  # coefficients, or their sums
+    cdef vec value
+    cdef Py_ssize_t i, v
+    cdef int k
+    for k in range(columns):
+        runs[k], centres[k] = given[k], column_centre(job.shift, k)
+        held[k] = zero() if job.transposed else splat(job.coef[k])
+    for i from 0 <= i < rows by LANES:
+        for k in range(columns):
+            prefetch(<const char*>(runs[k] + i) + ahead)
+            x[k] = centred(load_reals(runs[k] + i) if rows - i >= LANES else
+                           load_first_reals(runs[k] + i, rows - i), centres[k])
+        for v in range(job.vectors):
+            value = load(job.per_row + v * job.row_step + i)
+            for k in range(columns):
+                if job.transposed:
+                    held[k] = muladd(value, keep(~equal(value, zero()), x[k]), held[k])
+                else:
+                    value = muladd(x[k], held[k] if job.vectors == 1 else
+                                   splat(job.coef[v * job.coef_step + k]), value)
+            if not job.transposed:
+                store(job.per_row + v * job.row_step + i, value)
+    for k in range(columns if job.transposed else 0):
+        job.coef[k] += total(held[k])
+
+
+cdef inline void multiply_columns(const real** runs, int columns, Py_ssize_t rows,
+                                  Py_ssize_t ahead, Matvec job) noexcept nogil:
+    """Assigning what is known gives each case its own loop."""
+    if job.transposed:
+        job.transposed, job.vectors = True, 1
+        multiply_abreast(runs, columns, rows, ahead, job)
+    elif job.vectors == 1:
+        multiply_abreast(runs, columns, rows, ahead, job)
+    else:
+        multiply_abreast(runs, columns, rows, ahead, job)
+
+
+cdef void multiply_runs(const real** runs, int columns, Py_ssize_t rows, Py_ssize_t ahead,
+                        const Matvec* job) noexcept nogil:
+    cdef int k
+    if columns == ABREAST:
+        multiply_columns(runs, ABREAST, rows, ahead, job[0])
+        return
+    for k in range(columns):
+        multiply_columns(runs + k, 1, rows, ahead, matvec_from(job, k))
+
+
+cdef void add_matvec(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t columns,
+                     const Matvec* whole) noexcept nogil:
+    """Multiply at most MATVEC_ROWS rows of the first columns."""
+    cdef double spare[MATVEC_PANEL + LANES]
+    cdef const double* runs[ABREAST]
+    cdef const Block* block
+    cdef Py_ssize_t ahead, k, count, j = 0
+    cdef Patch patch
+    cdef Matvec job
+    cdef bint rounded
+    while j < columns:
+        block, job, rounded = block_of(table, j), matvec_from(whole, j), False
+        patch = patch_at(block, row, j)
+        if goes_by_rows(block):
+            count = min(patch.columns, columns - j)
+            if patch.rows < rows or not has_float_rows(&patch):
+                count = min(count, MATVEC_PANEL // rows, PLAIN_SHIFT)
+            if not float_rows(&patch, rows, count, spare):
+                read(table, row, rows, j, count, job.shift, spare, count)
+                patch, job.shift = panel_patch(spare, rows, count), no_shift()
+            if patch.kind == FLOAT32:
+                multiply_row_patch(<const float*>patch.data, &patch, &job)
             else:
-                read_column(table, row, rows, j, column_centre(shift, j), panel)
-            multiply_patch(<const double*>panel, patch, Shift(&ones[0], &nothing[0], &nothing[0]),
-                           vector, out, j, block.by_rows, transposed)
-        j += patch.columns
+                multiply_row_patch(<const double*>patch.data, &patch, &job)
+            j += count
+            continue
+        count, ahead = 1, 8 * rows
+        while count < min(columns - j, <Py_ssize_t>ABREAST) and (
+                count < patch.columns or not goes_by_rows(block_of(table, j + count))):
+            count += 1
+        if patch.columns > ABREAST:
+            ahead = ABREAST * patch.column_stride
+        if column_runs(table, row, rows, j, count, spare, MATVEC_ROWS, runs, &rounded) == FLOAT32:
+            multiply_runs(<const float**>runs, count, rows, ahead, &job)
+        else:
+            for k in range(count if rounded else 0):
+                read_column(table, row, rows, j + k, column_centre(whole.shift, j + k),
+                            spare + k * MATVEC_ROWS)
+                runs[k], job.shift = spare + k * MATVEC_ROWS, no_shift()
+            multiply_runs(runs, count, rows, ahead, &job)
+        j += count

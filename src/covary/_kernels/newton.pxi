@@ -11,23 +11,6 @@ cdef double exact_value(double level, const double* x, Py_ssize_t p, const doubl
     return lane(running.high + running.low, 0)
 
 
-def miss_at(Table table not None, shift, point):
-    """x @ coef + c - y, rounded once, for the row [x, y] at the origin and the point [coef, c].
-    Also the sum of the sizes of those terms, less the origin's, in the table's first row."""
-    cdef Py_ssize_t j, p = len(point) - 1
-    cdef const double* row = shift_in(shift, p + 1).origin
-    cdef const double* coef = doubles(point, p + 1)
-    cdef Twofold running = exactly(splat(coef[p]))
-    cdef double size = 0
-    cdef Arena arena = Arena()
-    cdef double* first = arena.take(p + 1)
-    read(table, 0, 1, 0, p + 1, shift_in(shift, p + 1), first, p + 1)
-    for j in range(p + 1):
-        add_product(&running, exactly(splat(row[j])), exactly(splat(coef[j] if j < p else -1)))
-        size += abs(first[j] * (coef[j] if j < p else 1))
-    return lane(running.high + running.low, 0), size
-
-
 @cython.final
 cdef class Newton:
     """Newton steps on a regression, in columns scaled by powers of two to norms near 1.

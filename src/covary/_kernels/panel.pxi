@@ -4,6 +4,7 @@
 cdef enum:
     RUN = 256  # rows of a column that are converted at a time
     READ_AHEAD = 4096  # bytes
+    PLAIN_SHIFT = 512  # the columns of `no_shift`
 
 
 cdef struct Shift:
@@ -16,6 +17,15 @@ cdef struct Shift:
 cdef Shift shift_in(object array, Py_ssize_t columns) except *:
     cdef double* data = doubles(array, 3 * columns)
     return Shift(data, data + columns, data + 2 * columns)
+
+
+cdef double ONES[PLAIN_SHIFT]
+cdef double ZEROS[PLAIN_SHIFT]
+fill_with(1, ONES, PLAIN_SHIFT)
+
+
+cdef inline Shift no_shift() noexcept nogil:
+    return Shift(&ONES[0], &ZEROS[0], &ZEROS[0])
 
 
 cdef inline Shift shift_from(Shift shift, Py_ssize_t column) noexcept nogil:
@@ -124,6 +134,60 @@ cdef inline const double* column_values(const Block* block, Py_ssize_t row, Py_s
         patch = patch_at(block, row + done, column)
 
 
+cdef Kind column_runs(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column, int count,
+                      double* spare, Py_ssize_t step, const double** runs,
+                      bint* rounded) noexcept nogil:
+    """Point at parts of `count` columns, contiguous and all of the kind returned: in place if
+    they are floats, else in `spare`, `step` apart."""
+    cdef Patch patch = patch_at(block_of(table, column), row, column)
+    cdef Kind kind = patch.kind
+    cdef bint in_place = True
+    cdef int k
+    for k in range(count):
+        if not patch.columns:
+            patch = patch_at(block_of(table, column + k), row, column + k)
+        runs[k] = <const double*>patch.data
+        in_place &= patch.kind == kind <= FLOAT32 and patch.row_stride == size_of(kind) and (
+            patch.rows >= rows)
+        patch.data, patch.columns = patch.data + patch.column_stride, patch.columns - 1
+    for k in range(0 if in_place else count):
+        runs[k] = column_values(block_of(table, column + k), row, rows, column + k,
+                                spare + k * step, rounded)
+    return kind if in_place else FLOAT64
+
+
+cdef inline Patch panel_patch(double* panel, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
+    return Patch(<char*>panel, rows, columns, columns * sizeof(double), sizeof(double), FLOAT64)
+
+
+cdef inline Patch turned(Patch patch) noexcept nogil:
+    """Its first column, as a row."""
+    return Patch(patch.data, 1, patch.rows, 0, patch.row_stride, patch.kind)
+
+
+cdef inline bint has_float_rows(const Patch* patch) noexcept nogil:
+    return patch.kind <= FLOAT32 and patch.column_stride == size_of(patch.kind)
+
+
+cdef bint widen_into(Patch* patch, double* spare) noexcept nogil:
+    """Move a patch to `spare`, and return whether a value may have been rounded."""
+    cdef Patch flat = patch[0]
+    if patch.row_stride == patch.columns * patch.column_stride:  # the rows make one run
+        flat.rows, flat.columns, flat.row_stride = 1, patch.rows * patch.columns, 0
+    patch[0] = panel_patch(spare, patch.rows, patch.columns)
+    return widen(&flat, spare, patch.columns)
+
+
+cdef inline bint float_rows(Patch* patch, Py_ssize_t rows, Py_ssize_t columns,
+                            double* spare) noexcept nogil:
+    """Make this a patch of so many rows of contiguous floats, if need be by widening it into
+    `spare`. Return False if it is too small, or if that rounds a value."""
+    if patch.rows < rows or patch.columns < columns:
+        return False
+    patch.rows, patch.columns = rows, columns
+    return has_float_rows(patch) or not widen_into(patch, spare)
+
+
 cdef bint read_rounded_column(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column,
                               const Centre* centre, double* out) noexcept nogil:
     """`read_column` without `add_rounding`. Return whether that is due."""
@@ -149,7 +213,7 @@ cdef bint read_by_rows(const Block* block, Py_ssize_t row, Py_ssize_t rows, Py_s
                        Py_ssize_t width) noexcept nogil:
     cdef bint rounded = False
     cdef double spare[4 * RUN]
-    cdef Patch patch, flat
+    cdef Patch patch
     while rows:
         patch = patch_at(block, row, column)
         patch.rows, patch.columns = min(patch.rows, rows), columns
@@ -161,10 +225,7 @@ cdef bint read_by_rows(const Block* block, Py_ssize_t row, Py_ssize_t rows, Py_s
                        panel, width)
         elif columns < 64:
             patch.rows = min(patch.rows, 4 * RUN // columns)
-            flat = patch
-            if patch.row_stride == columns * patch.column_stride:  # the rows make one run
-                flat.rows, flat.columns, flat.row_stride = 1, patch.rows * columns, 0
-            rounded |= widen(&flat, spare, columns)
+            rounded |= widen_into(&patch, spare)
             shift_rows(<const double*>spare, columns * sizeof(double), patch.rows, columns, shift,
                        panel, width)
         else:
@@ -203,28 +264,22 @@ cdef void interleave(const real** runs, int count, Py_ssize_t rows, Centre centr
 
 cdef bint read_by_columns(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column,
                           int count, Shift shift, double* panel, Py_ssize_t width) noexcept nogil:
-    cdef double spare[LANES][RUN]
+    cdef double spare[LANES * RUN]
     cdef const double* runs[LANES]
     cdef bint rounded = False
     cdef Py_ssize_t done, height
+    cdef Kind kind
     cdef int k
-    cdef Patch patch = patch_at(block_of(table, column), row, column)
-    cdef bint single = patch.kind == FLOAT32 and patch.row_stride == sizeof(float)
-    if patch.rows >= rows and patch.columns >= count and (
-            single or (patch.kind == FLOAT64 and patch.row_stride == sizeof(double))):
-        for k in range(LANES):
-            runs[k] = <const double*>(patch.data + min(k, count - 1) * patch.column_stride)
-        if single:
-            interleave(<const float**>runs, count, rows, load_centre(shift, 0, count), panel, width)
-        else:
-            interleave(runs, count, rows, load_centre(shift, 0, count), panel, width)
-        return False
     for done from 0 <= done < rows by RUN:
         height = min(rows - done, <Py_ssize_t>RUN)
-        for k in range(LANES):
-            runs[k] = runs[0] if k >= count else column_values(
-                block_of(table, column + k), row + done, height, column + k, spare[k], &rounded)
-        interleave(runs, count, height, load_centre(shift, 0, count), panel, width)
+        kind = column_runs(table, row + done, height, column, count, spare, RUN, runs, &rounded)
+        for k in range(count, LANES):
+            runs[k] = runs[count - 1]
+        if kind == FLOAT32:
+            interleave(<const float**>runs, count, height, load_centre(shift, 0, count), panel,
+                       width)
+        else:
+            interleave(runs, count, height, load_centre(shift, 0, count), panel, width)
         panel += RUN * width
     return rounded
 
@@ -286,37 +341,18 @@ cdef void read(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column,
             add_rounding(table, row, rows, column + j, shift.scale[j], panel + j, width)
 
 
-cdef void write_as(real* out, const Patch* patch, const double* panel,
-                   Py_ssize_t width) noexcept nogil:
-    cdef Py_ssize_t _, j, columns = patch.columns, whole = columns // LANES * LANES
-    cdef Py_ssize_t row_stride = patch.row_stride, stride = patch.column_stride
-    cdef int rest = columns - whole
-    for _ in range(patch.rows):
-        if stride != sizeof(real):
-            for j in range(columns):
-                (<real*>(<char*>out + j * stride))[0] = <real>panel[j]
-        elif real is double:
-            for j from 0 <= j < whole by LANES:
-                store(out + j, load(panel + j))
-            if rest:
-                store_first(out + whole, load(panel + whole), rest)
-        else:
-            for j from 0 <= j < whole by LANES:
-                store_floats(out + j, load(panel + j))
-            if rest:
-                store_first_floats(out + whole, load(panel + whole), rest)
-        out = <real*>(<char*>out + row_stride)
-        panel += width
-
-
-cdef void write(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column,
-                Py_ssize_t columns, const double* panel, Py_ssize_t width) noexcept nogil:
-    """Copy a panel into a table of one float64 or float32 array. Width 1 is a column."""
-    cdef Patch patch = patch_at(table.blocks, row, column)
-    patch.rows, patch.columns = rows, columns
-    if width == 1:
-        patch = Patch(patch.data, 1, rows, 0, patch.row_stride, patch.kind)
-    if patch.kind == FLOAT64:
-        write_as(<double*>patch.data, &patch, panel, width)
-    else:
-        write_as(<float*>patch.data, &patch, panel, width)
+cdef void write(Patch target, Patch panel) noexcept nogil:
+    """Copy a panel to float64 or float32 values with any strides."""
+    cdef Py_ssize_t _, j, whole = 0
+    cdef const double* values = <const double*>panel.data
+    if target.kind == FLOAT32 and target.column_stride == sizeof(float):
+        whole = panel.columns // LANES * LANES
+    for _ in range(panel.rows):
+        for j from 0 <= j < whole by LANES:
+            store_floats(<float*>target.data + j, load(values + j))
+        for j in range(whole, panel.columns):
+            if target.kind == FLOAT32:
+                (<float*>(target.data + j * target.column_stride))[0] = <float>values[j]
+            else:
+                (<double*>(target.data + j * target.column_stride))[0] = values[j]
+        target.data, values = target.data + target.row_stride, values + panel.columns

@@ -1,128 +1,205 @@
-# Outputs as large as the data: centred rows, and their products with a matrix.
+# Centred rows times a matrix, plus a bias: predictions, scores, and rows from their scores.
 
-cdef enum:
-    OUTPUT_PANEL = 2048  # values
-
-
-cdef inline mask multiply(double* values, Py_ssize_t rows, Py_ssize_t width, int count,
-                          vec factor) noexcept nogil:
-    """Multiply `count` values of each row, and return the lanes that met an infinity."""
-    cdef mask infinite = positive(zero())
-    cdef vec value
-    cdef Py_ssize_t i
-    for i in range(rows):
-        value = load_first(values + i * width, count) * factor
-        infinite |= equal(magnitude(value), splat(INFINITY))
-        store_first(values + i * width, value, count)
-    return infinite
+cdef inline bint by_vectors(Table table, Py_ssize_t outputs) noexcept:
+    """Whether so few outputs are better made one by one than from a copy of the rows."""
+    if table.by_rows and goes_by_rows(table.blocks):
+        return outputs == 1 or outputs <= min(table.columns // 16, 3)
+    return outputs <= min(LANES, 2 * table.columns)
 
 
-def center_rows(Table table not None, shift, factors, Table out not None, Py_ssize_t row,
-                Py_ssize_t stop, Py_ssize_t column=0, Py_ssize_t out_row=0):
-    """Write rows, centred and times a factor per column, to `out`, whose first entry stands for
-    row `out_row` and column `column`. Return whether none of it is infinite."""
-    cdef Shift centres = shift_from(shift_in(shift, table.columns), column)
-    cdef const double* factor = doubles(factors, table.columns) + column
-    cdef double spare[OUTPUT_PANEL + LANES]
-    cdef double* panel = spare
-    cdef Py_ssize_t j, left, columns, rows, width = min(round_up(out.columns, LANES), 256)
-    cdef Py_ssize_t height = OUTPUT_PANEL // width if out.by_rows else OUTPUT_PANEL
-    cdef mask infinite = positive(zero())
-    # Contiguous float64 output can serve as the panel.
-    cdef Patch target = patch_at(out.blocks, 0, 0)
-    cdef bint direct = target.kind == FLOAT64 and sizeof(double) == (
-        target.column_stride if out.by_rows else target.row_stride)
-    if direct:
-        width = target.row_stride // <Py_ssize_t>sizeof(double)
-    with nogil:
-        while row < stop:
-            rows = min(height, stop - row)
-            for left in range(0, out.columns if out.by_rows else 0, 256):
-                columns = min(256, out.columns - left)
-                if direct:
-                    panel = <double*>patch_at(out.blocks, row - out_row, left).data
-                read(table, row, rows, column + left, columns, shift_from(centres, left), panel,
-                     width)
-                for j from 0 <= j < columns by LANES:
-                    infinite |= multiply(panel + j, rows, width, lanes_left(columns - j),
-                                         load_first(factor + left + j, lanes_left(columns - j)))
-                if not direct:
-                    write(out, row - out_row, rows, left, columns, panel, width)
-            for j in range(0 if out.by_rows else out.columns):
-                if direct:
-                    panel = <double*>patch_at(out.blocks, row - out_row, j).data
-                read_column(table, row, rows, column + j, column_centre(centres, j), panel)
-                infinite |= multiply(panel, rows // LANES, LANES, LANES, splat(factor[j]))
-                infinite |= multiply(panel + rows // LANES * LANES, 1, 0, rows % LANES,
-                                     splat(factor[j]))
-                if not direct:
-                    write(out, row - out_row, rows, j, 1, panel, 1)
-            row += rows
-    return not any_lane(infinite)
-
-
-cdef bint project_on_vector(Table table, Shift shift, const double* coef, double bias, Table out,
-                            Py_ssize_t row, Py_ssize_t stop, Py_ssize_t out_row) noexcept nogil:
-    cdef double result[MATVEC_ROWS]
-    cdef vec check = zero()
-    cdef Py_ssize_t i, rows
-    while row < stop:
-        rows = min(matvec_height(table), stop - row)
-        for i from 0 <= i < rows by LANES:
-            store(result + i, zero())
-        add_matvec(table, row, rows, table.columns, shift, coef, result, False)
-        for i from 0 <= i < rows by LANES:
-            store(result + i, load(result + i) + bias)
-            check += load_first(result + i, lanes_left(rows - i)) * 0
-        write(out, row - out_row, rows, 0, 1, result, 1)
-        row += rows
-    return total(check) == 0
-
-
-def project_rows(Table table not None, shift, matrix, bias, Table out not None, Py_ssize_t row,
-                 Py_ssize_t stop, Py_ssize_t out_row, bint single):
-    """Write centred rows @ matrix + bias to `out`, from `out_row`. Return whether all is finite.
-
-    The matrix's rows and the bias are padded to PADDING; one column comes as a vector. A matrix
-    of float32 pairs viewed as float64, with `single`, asks for float32 arithmetic.
-    """
-    cdef Py_ssize_t p = table.columns, k = out.columns, padded = round_up(k, PADDING)
-    cdef Shift centres = shift_in(shift, p)
-    cdef const double* coef = doubles(matrix, p * padded >> single if k > 1 else p)
-    cdef const double* constant = doubles(bias, padded)
-    cdef bint finite
-    if k == 1:
-        with nogil:
-            finite = project_on_vector(table, centres, coef, constant[0], out, row, stop, out_row)
-        return finite
-    cdef Py_ssize_t i, j, rows, width = panel_width(p)
-    cdef Py_ssize_t out_width = panel_width(padded if single else k)
-    cdef Py_ssize_t height = min(round_up(stop - row, LANES), max(
-        OUTPUT_PANEL // max(width, out_width) // LANES * LANES, 32 if table.by_rows else 128))
-    cdef Arena arena = Arena()
-    cdef double* panel = arena.take(height * (width + out_width))
-    cdef double* result = panel + height * width
-    cdef Lookahead ahead = new_lookahead(arena, height * p * (stop - row > 2 * height), p)
-    cdef vec value, check = zero()
-    with nogil:
-        while row < stop:
-            rows = min(height, stop - row)
-            read(table, row, rows, 0, p, centres, panel, width)
-            look_ahead(&ahead, table, row + rows, min(height, stop - row - rows))
-            memset(panel + rows * width, 0, (round_up(rows, LANES) - rows) * width * sizeof(double))
-            if single:
-                for i in range(rows):
-                    for j from 0 <= j < p by LANES:
-                        store_floats(<float*>(panel + i * width) + j, load(panel + i * width + j))
-                multiply_rows(panel, width, rows, p, <const fvec*>coef, k, result, out_width,
-                              &ahead)
+cdef inline void output_tile(const double* panel, const vector* matrix, Product shape,
+                             int vectors, const vector* bias, written* out, Py_ssize_t stride,
+                             Py_ssize_t rows, Py_ssize_t columns, Lookahead* ahead) noexcept nogil:
+    """Write the first rows and columns of a tile of panel @ matrix + bias."""
+    cdef vector sums[LANES * TILE_VECTORS]
+    cdef vector value
+    cdef int i, j, values = LANES if vector is vec else FLOAT_LANES
+    cdef Py_ssize_t left = columns - (vectors - 1) * values
+    cdef written* at
+    multiply_tile(panel, matrix, shape, LANES, vectors, ahead, sums)
+    for i in range(LANES):
+        for j in range(vectors if i < rows else 0):
+            value, at = sums[i * TILE_VECTORS + j] + bias[j], out + i * stride + j * values
+            if vector is vec:
+                store_reals(at, value, LANES if j + 1 < vectors else lanes_left(left))
+            elif j + 1 < vectors or left >= values:
+                (<fvec*>at)[0] = value
             else:
-                multiply_rows(panel, width, rows, p, <const vec*>coef, k, result, out_width, &ahead)
-            for j from 0 <= j < k by LANES:
-                for i in range(rows):
-                    value = load(result + i * out_width + j) + load(constant + j)
-                    store(result + i * out_width + j, value)
-                    check = from_bits(to_bits(check) | to_bits(value - value))
-            write(out, row - out_row, rows, 0, k, result, out_width)
-            row += rows
-    return total(check) == 0
+                store_first_singles(<float*>at, value, left)
+
+
+cdef void output_rows(const double* panel, Py_ssize_t width, Py_ssize_t rows, Py_ssize_t depth,
+                      const vector* matrix, Py_ssize_t columns, written* out,
+                      Lookahead* ahead) noexcept nogil:
+    """As `multiply_rows`, plus a bias that follows the matrix, into exactly these columns. If
+    the matrix is float32, so is the start of each row of the panel."""
+    cdef Py_ssize_t values = LANES if vector is vec else FLOAT_LANES
+    cdef Product shape = Product(depth, width if vector is vec else 2 * width, 1,
+                                 round_up(columns, PADDING) // values, 1, 0, False)
+    cdef Py_ssize_t top, i, j, vectors, all_vectors = divide_up(columns, values)
+    # Rows are finished a few at a time, unless that would stream a large matrix through the cache.
+    cdef Py_ssize_t band = LANES if depth * columns < 2**15 else rows
+    cdef const vector* bias = matrix + depth * shape.b_depth
+    cdef written* at
+    for top from 0 <= top < rows by band:
+        j = 0
+        while j < all_vectors:
+            vectors = tile_vectors(all_vectors - j)
+            vectors = vectors if vectors == TILE_VECTORS else min(vectors, 2)
+            for i from top <= i < min(top + band, rows) by LANES:
+                at = out + i * columns + j * values
+                if vectors == TILE_VECTORS:
+                    output_tile(panel + i * width, matrix + j, shape, TILE_VECTORS, bias + j, at,
+                                columns, rows - i, columns - j * values, ahead)
+                elif vectors == 2:
+                    output_tile(panel + i * width, matrix + j, shape, 2, bias + j, at, columns,
+                                rows - i, columns - j * values, ahead)
+                else:
+                    output_tile(panel + i * width, matrix + j, shape, 1, bias + j, at, columns,
+                                rows - i, columns - j * values, ahead)
+            j += vectors
+
+
+cdef inline bint all_are_finite(const double* values, Py_ssize_t count) noexcept nogil:
+    cdef words spoiled = splat_word(0)
+    cdef Py_ssize_t i
+    cdef vec x
+    for i from 0 <= i < count by LANES:
+        x = load_first(values + i, lanes_left(count - i))
+        spoiled |= to_bits(x - x)
+    return not any_bits(spoiled, 1LL << 62)
+
+
+@cython.final
+cdef class ProjectJob(Job):
+    cdef Table table
+    cdef Shift shift
+    cdef Patch out
+    cdef const double* matrix
+    cdef double** panels  # one per thread
+    cdef Lookahead* aheads
+    cdef Py_ssize_t row, height, width
+    cdef bint by_vectors, single, checked, finite
+
+    cdef void work(self, Task task) noexcept nogil:
+        cdef Py_ssize_t i, rows
+        cdef Patch out = self.out
+        cdef Lookahead ahead
+        for i from task.start <= i < task.stop by self.height:
+            out.data, out.rows = self.out.data + i * out.row_stride, min(self.height, task.stop - i)
+            if self.by_vectors:
+                self.fill_by_vectors(self.row + i, out, self.panels[task.thread])
+            else:
+                ahead, rows = self.aheads[task.thread], min(self.height, task.stop - i - out.rows)
+                look_ahead(&ahead, self.table, self.row + i + out.rows, rows)
+                self.fill_by_tiles(self.row + i, out, self.panels[task.thread], &ahead)
+
+    cdef void fill_by_vectors(self, Py_ssize_t row, Patch out, double* results) noexcept nogil:
+        cdef Py_ssize_t i, v, p = self.table.columns, k = out.columns, step = self.height + 8
+        cdef Matvec job = Matvec(self.shift, <double*>self.matrix, results, k, p + 1, step, False)
+        cdef const double* runs[LANES]
+        cdef Centre less_bias = no_centre()
+        for v in range(k):
+            for i from 0 <= i < out.rows by LANES:
+                store(results + v * step + i, zero())
+        add_matvec(self.table, row, out.rows, p, &job)
+        if self.checked and not all_are_finite(results, out.rows):
+            self.finite = False
+        for v in range(LANES):
+            runs[v] = results + min(v, k - 1) * step
+            (<double*>&less_bias.offset)[v] = -self.matrix[min(v, k - 1) * (p + 1) + p]
+        cdef double* rows = <double*>out.data if out.kind == FLOAT64 else results + k * step
+        if k == 1:
+            shift_run(<const double*>results, out.rows, &less_bias, rows)
+        else:
+            interleave(runs, k, out.rows, less_bias, rows, k)
+        if out.kind == FLOAT32:
+            out.column_stride = sizeof(float)
+            write(out, panel_patch(rows, 1, out.rows * k))
+
+    cdef void fill_by_tiles(self, Py_ssize_t row, Patch out, double* panel,
+                            Lookahead* ahead) noexcept nogil:
+        cdef Py_ssize_t i, j, p = self.table.columns, width = self.width, rows = out.rows
+        read(self.table, row, rows, 0, p, self.shift, panel, width)
+        memset(panel + rows * width, 0, (round_up(rows, LANES) - rows) * width * sizeof(double))
+        for i in range(rows if self.checked else 0):
+            if not all_are_finite(panel + i * width, p):
+                self.finite = False
+        if self.single:
+            for i in range(rows):
+                for j from 0 <= j < p by LANES:
+                    store_floats(<float*>(panel + i * width) + j, load(panel + i * width + j))
+            output_rows(panel, width, rows, p, <const fvec*>self.matrix, out.columns,
+                        <float*>out.data, ahead)
+        elif out.kind == FLOAT32:
+            output_rows(panel, width, rows, p, <const vec*>self.matrix, out.columns,
+                        <float*>out.data, ahead)
+        else:
+            output_rows(panel, width, rows, p, <const vec*>self.matrix, out.columns,
+                        <double*>out.data, ahead)
+
+    cdef int lay_out(self, Arena arena, Table matrix, bias) except -1:
+        """Copy the matrix and then the bias: by columns for vectors, by padded rows for tiles."""
+        cdef Py_ssize_t i, j, p = matrix.rows, k = matrix.columns, width = round_up(k, PADDING)
+        cdef double* values = arena.take((p + 1) * (k if self.by_vectors else width) + width)
+        cdef double* last = values + ((p + 1) * k if self.by_vectors else p * width)
+        self.matrix = values
+        for i in range(0 if self.by_vectors else p + 1):
+            for j from width - PADDING <= j < width by LANES:
+                store(values + i * width + j, zero())
+        if isinstance(bias, float):
+            fill_with(bias, last, k)
+        else:
+            biases = Table([bias])
+            assert biases.rows == k
+            read_column(biases, 0, k, 0, no_centre(), last)
+        for j in range(k if self.by_vectors else 0):
+            read_column(matrix, 0, p, j, no_centre(), values + j * (p + 1))
+            values[j * (p + 1) + p] = last[j]
+        for j from 0 <= j < (0 if self.by_vectors else k) by PLAIN_SHIFT:
+            read(matrix, 0, p, j, min(k - j, <Py_ssize_t>PLAIN_SHIFT), no_shift(), values + j, width)
+        for i from 0 <= i < (p + 1) * width * self.single by LANES:
+            store_floats(<float*>values + i, load(values + i))
+
+
+def project(Table table not None, shift, coefficients, bias, out, bint float32_will_do,
+            bint checked=False, Py_ssize_t row=0):
+    """Fill the contiguous `out` with (rows - shift) @ coefficients + bias, from that row on. The
+    shift may be None, and the bias a float. If `checked`, return whether the rows seem finite."""
+    cdef Table matrix = Table([coefficients])
+    cdef Py_ssize_t thread, p = table.columns, k = matrix.columns
+    cdef ProjectJob job = ProjectJob.__new__(ProjectJob)
+    cdef Table target = Table([out], True)
+    cdef Py_ssize_t n = target.rows
+    assert matrix.rows == p and target.columns == k and row + n <= table.rows
+    if not n * k:
+        return True
+    job.table, job.out, job.row = table, patch_at(target.blocks, 0, 0), row
+    job.checked, job.finite, job.by_vectors = checked, True, by_vectors(table, k)
+    job.single = float32_will_do and job.out.kind == FLOAT32 and k > LANES and not job.by_vectors
+    cdef Arena arena = Arena()
+    if shift is None:
+        job.shift.scale = arena.zeros(2 * p)
+        job.shift.origin = job.shift.offset = job.shift.scale + p
+        fill_with(1, job.shift.scale, p)
+    else:
+        job.shift = shift_in(shift, p)
+    job.lay_out(arena, matrix, bias)
+    cdef double cost = 4 + p + 1.5 * k + p * (k if job.by_vectors else round_up(k, LANES)) / 5.0
+    job.cut(n, cost, round_up(task_length(n, cost, 8), 8))
+    job.width = panel_width(p)
+    job.height = min(round_up(min(job.length, n), 8), min(
+        matvec_height(table, False), max(2048 // k // 8 * 8, 256)) if job.by_vectors else max(
+        OUTPUT_PANEL // job.width // 8 * 8, 32 if table.by_rows else 128))
+    job.panels = <double**>arena.array(job.threads, sizeof(double*))
+    job.aheads = <Lookahead*>arena.array(job.threads, sizeof(Lookahead))
+    for thread in range(job.threads):
+        arena.leave_gap()
+        if job.by_vectors:
+            job.panels[thread] = arena.take(2 * k * (job.height + 8))
+        else:
+            job.panels[thread] = arena.take(job.height * job.width)
+            job.aheads[thread] = new_lookahead(
+                arena, job.height * p * (n * p > 2**17 and p * k > 64), p)
+    job.run()
+    return job.finite

@@ -12,72 +12,12 @@ cdef struct Strip:
     Py_ssize_t row, rows, column, columns
     bint paired, weighted, omit
     bint along  # whether a vector holds neighbouring rows
+    bint held  # whether the panels hold all of it already, as stored
     const Summary* lines  # if given, y is replaced by its residual from these
     Shift x, y, x_read, y_read, none
     double* panels[5]  # x, y, weights, and the rounding errors of x and y
     Sums* sums
     Summary* summaries
-
-
-cdef struct Feed:
-    # One vector's width of an input: in a panel, or where the caller has it.
-    const double* values
-    Py_ssize_t step, ahead
-    Centre centre
-
-
-cdef inline vec next_of(Feed* feed) noexcept nogil:
-    prefetch(feed.values + feed.ahead)
-    feed.values += feed.step
-    return centred(load(feed.values - feed.step), feed.centre)
-
-
-cdef inline void add_row(Sums* sums, Feed* x_feed, Feed* y_feed, const double* weights,
-                         bint paired, bint weighted, bint omit) noexcept nogil:
-    cdef vec x = next_of(x_feed), y = next_of(y_feed) if paired else zero()
-    cdef vec weight = load(weights) if weighted else splat(1)
-    cdef mask present = positive(weight)
-    if omit:
-        present &= is_number(x) & is_number(y)
-    add_point(sums, x, y, weight, present, paired, weighted)
-
-
-cdef inline void sum_rows(const Feed* feeds, Py_ssize_t rows, Sums* sums, bint paired,
-                          bint weighted, bint omit) noexcept nogil:
-    cdef Feed x = feeds[0], y = feeds[paired]
-    cdef const double* weights = feeds[2].values
-    cdef Sums even = no_sums(), odd = no_sums()
-    cdef Py_ssize_t i = 0, step = feeds[2].step
-    # A series has so few sums that a second chain is needed to hide their latency.
-    while i + 1 < (0 if paired else rows):
-        add_row(&even, &x, &y, weights + i * step, paired, weighted, omit)
-        add_row(&odd, &x, &y, weights + (i + 1) * step, paired, weighted, omit)
-        i += 2
-    while i < rows:
-        add_row(&even, &x, &y, weights + i * step, paired, weighted, omit)
-        i += 1
-    if not paired:
-        add_sums(&even, &odd, paired)
-    if not (weighted or omit):
-        even.weights.count = zero()  # `sum_strip` knows it, so the loop need not count
-    add_sums(sums, &even, paired)
-
-
-cdef void sum_feeds(const Strip* strip, const Feed* feeds, Py_ssize_t rows,
-                    Sums* sums) noexcept nogil:
-    """Add up x, y and the weights. Constant flags give each case its own loop."""
-    if strip.weighted and strip.paired:
-        sum_rows(feeds, rows, sums, True, True, strip.omit)
-    elif strip.weighted:
-        sum_rows(feeds, rows, sums, False, True, strip.omit)
-    elif strip.omit and strip.paired:
-        sum_rows(feeds, rows, sums, True, False, True)
-    elif strip.omit:
-        sum_rows(feeds, rows, sums, False, False, True)
-    elif strip.paired:
-        sum_rows(feeds, rows, sums, True, False, False)
-    else:
-        sum_rows(feeds, rows, sums, False, False, False)
 
 
 cdef void take_residuals(const Strip* strip, Py_ssize_t at, Py_ssize_t rows, Py_ssize_t width,
@@ -96,11 +36,11 @@ cdef void take_residuals(const Strip* strip, Py_ssize_t at, Py_ssize_t rows, Py_
         at += width
 
 
-cdef void read_strip(Table table, const Strip* strip, Shift shift, Py_ssize_t row,
+cdef bint read_strip(Table table, const Strip* strip, Shift shift, Py_ssize_t row,
                      Py_ssize_t rows, Py_ssize_t first, Py_ssize_t columns, Py_ssize_t width,
                      double* panel, double* errors) noexcept nogil:
     """Read series `first` onwards of the strip: one alone if `columns` is 0. Rounding errors go
-    to `errors` if that is given."""
+    to `errors` if that is given. Return whether there were any."""
     cdef Py_ssize_t j, column = strip.column + first
     cdef Centre centre = column_centre(shift, first)
     cdef bint rounded = (read_rounded(table, row, rows, column, columns, shift, panel, width)
@@ -112,66 +52,86 @@ cdef void read_strip(Table table, const Strip* strip, Shift shift, Py_ssize_t ro
         for j in range(max(columns, 1)):
             add_rounding(table, row, rows, column + j, shift.scale[first + j],
                          (panel if errors == NULL else errors) + j, width)
+    return rounded
 
 
-cdef inline bint feed_from(Table table, const Strip* strip, int input, Shift shift, Py_ssize_t row,
-                           Py_ssize_t rows, Py_ssize_t first, Py_ssize_t columns, Py_ssize_t width,
-                           Feed* feed) noexcept nogil:
-    """Point a feed at float64 rows that can be read in whole vectors where they lie, and return
-    True; or else copy them, centred, as `read_strip` does."""
+cdef bint feed_from(Table table, const Strip* strip, int input, Shift shift, Py_ssize_t row,
+                    Py_ssize_t rows, Py_ssize_t first, Py_ssize_t columns, Py_ssize_t width,
+                    Feed* feed) noexcept nogil:
+    """Point a feed at rows as `read_strip` takes them, and where they lie if it can. Return
+    whether they have still to be centred."""
     cdef const Block* block = block_of(table, strip.column + first)
     cdef Patch patch = patch_at(block, row, strip.column + first)
-    cdef bint in_place = patch.kind == FLOAT64 and input < 2 and strip.lines == NULL
-    if columns:  # a row's last vector runs on into the next rows, in lanes that are ignored
-        in_place &= (block.by_rows and patch.column_stride == sizeof(double)
-                     and patch.row_stride > 0 and patch.columns >= columns
-                     and patch.rows >= rows + (LANES if columns % LANES else 0))
-        feed.step = patch.row_stride // sizeof(double)
-    else:
-        in_place &= patch.row_stride == sizeof(double) and patch.rows >= rows and rows % LANES == 0
-        feed.step = LANES
-    if in_place:
-        feed.values = <const double*>patch.data
-        feed.ahead = feed.step * rows if columns else READ_AHEAD // sizeof(double)
-        return True
-    read_strip(table, strip, shift, row, rows, first, columns, width, strip.panels[input],
-               strip.panels[3 + input] if strip.lines and input < 2 else NULL)
-    feed.values, feed.step, feed.ahead = strip.panels[input], width if columns else LANES, 0
-    feed.centre = no_centre()
-    return False
+    cdef double* panel = strip.panels[input]
+    cdef bint repeated = columns and block.repeated and patch.columns >= columns
+    cdef bint found = False
+    if strip.lines and input < 2:
+        pass
+    elif strip.held:
+        patch, found, repeated = panel_patch(panel, rows, width), True, False
+    elif repeated or (not columns and rows % LANES == 0):
+        patch = turned(patch)
+        found = float_rows(&patch, 1, rows, panel)
+        if found and repeated and patch.kind == FLOAT32:
+            widen_into(&patch, panel)
+    elif columns and block.by_rows:
+        found = float_rows(&patch, rows, columns, panel)
+    if not found:
+        read_strip(table, strip, shift, row, rows, first, columns, width, panel,
+                   strip.panels[3 + input] if strip.lines and input < 2 else NULL)
+        patch, repeated, feed.centre = panel_patch(panel, rows, width), False, no_centre()
+    feed.values = patch.data
+    feed.form = REPEATED if repeated else FLOATS if patch.kind == FLOAT32 else DOUBLES
+    feed.step = (sizeof(double) if repeated else patch.row_stride if columns else
+                 LANES * patch.column_stride)
+    feed.ahead = 0 if patch.data == <char*>panel else feed.step * rows if columns else READ_AHEAD
+    return found
 
 
 cdef void feed_all(Table x, Table y, Table weights, const Strip* strip, Py_ssize_t row,
                    Py_ssize_t rows, Py_ssize_t first, Py_ssize_t columns, Py_ssize_t width,
-                   Feed* feeds, bint* in_place) noexcept nogil:
-    in_place[0] = feed_from(x, strip, 0, strip.x_read, row, rows, first, columns, width, feeds)
-    feeds[1] = feeds[2] = feeds[0]  # so that those not in use still point somewhere
-    in_place[1] = strip.paired and feed_from(y, strip, 1, strip.y_read, row, rows, first, columns,
-                                             width, feeds + 1)
+                   Feed* feeds, bint* raw) noexcept nogil:
+    raw[0] = feed_from(x, strip, 0, strip.x_read, row, rows, first, columns, width, feeds)
+    raw[1] = strip.paired and feed_from(y, strip, 1, strip.y_read, row, rows, first, columns, width,
+                                        feeds + 1)
     if strip.weighted:
         feed_from(weights, strip, 2, strip.none, row, rows, first, columns, width, feeds + 2)
+
+
+cdef inline bint needs_no_panel(Table table) noexcept nogil:
+    """Whether `feed_from` reads every row of this table where it lies, or as one value."""
+    if table is None:
+        return True
+    cdef Patch patch = patch_at(table.blocks, 0, 0)
+    return table.chunk_count == 1 and patch.columns == table.columns and (
+        patch.kind <= INT32 if table.blocks.repeated else table.by_rows and has_float_rows(&patch))
 
 
 cdef void sum_across(Table x, Table y, Table weights, Strip* strip) noexcept nogil:
     cdef Py_ssize_t width = round_up(strip.columns, LANES), height = SERIES_PANEL // width
     cdef Py_ssize_t i, j, rows, done = 0
     cdef Feed feeds[3]
-    cdef bint in_place[2]
+    cdef bint raw[2]
+    if height < 32 and not strip.lines and (
+            needs_no_panel(x) and needs_no_panel(y) and needs_no_panel(weights)):
+        height = 32
+    feeds[1].form = feeds[2].form = REPEATED
     while done < strip.rows:
         rows = min(height, strip.rows - done)
-        feed_all(x, y, weights, strip, strip.row + done, rows, 0, strip.columns, width, feeds,
-                 in_place)
+        feed_all(x, y, weights, strip, strip.row + done, rows, 0, strip.columns, width, feeds, raw)
         for j from 0 <= j < width by LANES:
             if strip.lines:
                 take_residuals(strip, j, rows, width, load_centre(strip.x, j, LANES),
                                load_centre(strip.y, j, LANES), strip.lines[j // LANES].slope)
-            if in_place[0]:
+            if raw[0]:
                 feeds[0].centre = load_centre(strip.x, j, LANES)
-            if in_place[1]:
+            if raw[1]:
                 feeds[1].centre = load_centre(strip.y, j, LANES)
-            sum_feeds(strip, feeds, rows, &strip.sums[j // LANES])
+            sum_feeds(feeds, rows, lanes_left(strip.columns - j), &strip.sums[j // LANES],
+                      strip.paired, strip.weighted, strip.omit)
             for i in range(3):
-                feeds[i].values += LANES
+                if feeds[i].form != REPEATED:
+                    feeds[i].values += LANES * (8 if feeds[i].form == DOUBLES else 4)
         done += rows
 
 
@@ -179,23 +139,23 @@ cdef void sum_along(Table x, Table y, Table weights, Strip* strip, int series) n
     cdef Sums lanes = no_sums()
     cdef Py_ssize_t i, rows, padded, done = 0
     cdef Feed feeds[3]
-    cdef bint in_place[2]
+    cdef bint raw[2]
     while done < strip.rows:
         rows = min(<Py_ssize_t>SERIES_PANEL, strip.rows - done)
+        rows -= rows % LANES if rows > 16 * LANES else 0  # only the last few need padding
         padded = round_up(rows, LANES)
-        feed_all(x, y, weights, strip, strip.row + done, rows, series, 0, 1, feeds, in_place)
+        feed_all(x, y, weights, strip, strip.row + done, rows, series, 0, 1, feeds, raw)
         if strip.lines:
             take_residuals(strip, 0, padded // LANES, LANES, column_centre(strip.x, series),
-                           column_centre(strip.y, series),
-                           splat(lane(strip.lines.slope, series)))
-        if in_place[0]:
+                           column_centre(strip.y, series), splat(lane(strip.lines.slope, series)))
+        if raw[0]:
             feeds[0].centre = column_centre(strip.x, series)
-        if in_place[1]:
+        if raw[1]:
             feeds[1].centre = column_centre(strip.y, series)
         for i in range(rows, padded):
             strip.panels[0][i] = NAN if strip.omit else 0
             strip.panels[1][i] = strip.panels[2][i] = 0
-        sum_feeds(strip, feeds, padded // LANES, &lanes)
+        sum_feeds(feeds, padded // LANES, LANES, &lanes, strip.paired, strip.weighted, strip.omit)
         done += rows
     cdef Weights pooled = pooled_weights(lanes.weights)
     lanes.x.bits = keep(~equal(lanes.x.bits, zero()), splat(1))
@@ -224,22 +184,27 @@ cdef void guess_centres(Table x, Table y, Table weights, Strip* strip) noexcept 
     cdef Py_ssize_t rows = min(strip.rows, <Py_ssize_t>PILOT_ROWS, SERIES_PANEL // width)
     cdef Centre centre = no_centre()
     cdef const double* weight
+    cdef const double* partner
     # Short series are about to be read whole, and their first rows start that stream.
     cdef Py_ssize_t row = strip.row + ((strip.rows - rows) // 2 if strip.rows > RUN else 0)
-    read_strip(x, strip, strip.none, row, rows, 0, strip.columns, width, strip.panels[0], NULL)
+    strip.held = not (strip.along or x.by_rows) and strip.rows <= min(SERIES_PANEL // width, RUN)
+    cdef Py_ssize_t height = strip.rows if strip.held else rows
+    strip.held &= not read_strip(x, strip, strip.none, row, height, 0, strip.columns, width,
+                                 strip.panels[0], NULL)
     if strip.paired:
-        read_strip(y, strip, strip.none, row, rows, 0, strip.columns, width, strip.panels[1], NULL)
+        strip.held &= not read_strip(y, strip, strip.none, row, height, 0, strip.columns, width,
+                                     strip.panels[1], NULL)
     if strip.weighted:
-        read_strip(weights, strip, strip.none, row, rows, 0, strip.columns, width, strip.panels[2],
-                   NULL)
+        read_strip(weights, strip, strip.none, row, height, 0, strip.columns, width,
+                   strip.panels[2], NULL)
     for j from 0 <= j < width by LANES:
         weight = strip.panels[2] + j if strip.weighted else NULL
-        centre.origin = pilot_origin(strip.panels[0] + j, strip.panels[1] + j if strip.paired
-                                     else NULL, weight, rows, width)
+        partner = strip.panels[1] + j if strip.paired and strip.omit else NULL
+        centre.origin = pilot_origin(strip.panels[0] + j, partner, weight, rows, width)
         store_centre(strip.x, j, centre, LANES)
         if strip.paired:
-            centre.origin = pilot_origin(strip.panels[1] + j, strip.panels[0] + j, weight, rows,
-                                         width)
+            centre.origin = pilot_origin(strip.panels[1] + j, strip.panels[0] + j if partner
+                                         else NULL, weight, rows, width)
         store_centre(strip.y, j, centre, LANES)
     strip.x_read, strip.y_read = strip.x, strip.y
 
@@ -297,7 +262,7 @@ cdef void summarise_residuals(Table x, Table y, Table weights, Strip* strip, con
         store_centre(strip.y, j * LANES, lines[j].y, LANES)
     strip.x_read = Shift(strip.x.scale, strip.none.origin, strip.none.origin)
     strip.y_read = Shift(strip.y.scale, strip.none.origin, strip.none.origin)
-    strip.lines = lines
+    strip.lines, strip.held = lines, False
     sum_strip(x, y, weights, strip)
     strip.lines = NULL
     for j in range(vectors):

@@ -107,6 +107,12 @@ cdef inline vec pilot_origin(const double* values, const double* partner, const 
     cdef vec x, first = zero(), count = zero(), deviations = zero()
     cdef mask usable
     cdef Py_ssize_t i
+    if weights == NULL and partner == NULL:
+        for i in range(1, rows):
+            deviations += load(values + i * width) - load(values)
+        x, deviations = load(values) + deviations / splat(rows), zero()
+        if not any_lane(~is_finite(x)):
+            return x
     for i in range(rows):
         x = load(values + i * width)
         usable = is_finite(x)
@@ -182,24 +188,3 @@ cdef inline void summarise(const Sums* sums, Centre x, Centre y, bint paired,
 
 cdef inline mask residual_cancelled(const Summary* s, double limit) noexcept nogil:
     return less(s.residual, y_squares(s) * limit) & less(splat(2), s.count)
-
-
-def extremes(Table table not None):
-    """The least and the greatest value of a column, as float64. Both are NaN if any value is."""
-    cdef double values[4 * RUN]
-    cdef vec x, least = splat(INFINITY), most = -least
-    cdef mask numbers = is_number(zero())
-    cdef Py_ssize_t i, rows, row = 0
-    with nogil:
-        while row < table.rows:
-            rows = min(table.rows - row, 4 * RUN)
-            read_column(table, row, rows, 0, no_centre(), values)
-            for i in range(rows, round_up(rows, LANES)):
-                values[i] = values[0]
-            for i from 0 <= i < rows by LANES:
-                x = load(values + i)
-                least, most, numbers = lesser(least, x), greater(most, x), numbers & is_number(x)
-            row += rows
-    if any_lane(~numbers):
-        return NAN, NAN
-    return (min([lane(least, i) for i in range(LANES)]), max([lane(most, i) for i in range(LANES)]))

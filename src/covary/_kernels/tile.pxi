@@ -36,7 +36,7 @@ cdef void look_ahead(Lookahead* ahead, Table table, Py_ssize_t row, Py_ssize_t r
     cdef const char** out = ahead.lines
     cdef const Block* block
     cdef Patch patch
-    while j < table.columns and rows > 0:
+    while j < table.columns and rows > 0 and ahead.capacity:
         block = block_of(table, j)
         patch = patch_at(block, row, j)
         patch.rows = min(patch.rows, rows)
@@ -54,47 +54,56 @@ cdef void look_ahead(Lookahead* ahead, Table table, Py_ssize_t row, Py_ssize_t r
     ahead.next, ahead.count = 0, count
 
 
-cdef inline void tile(const void* a, const vector* b, double* c, Product shape, int height,
-                      int vectors, Lookahead* ahead) noexcept nogil:
+cdef inline void multiply_tile(const void* a, const vector* b, Product shape, int height,
+                               int vectors, Lookahead* ahead, vector* sums) noexcept nogil:
+    """Leave the products in rows of TILE_VECTORS sums."""
     cdef const char** lines = ahead.lines + ahead.next
     ahead.next = min(ahead.next + shape.depth, ahead.count)
-    cdef vector sums[LANES][TILE_VECTORS]
     cdef vector row[TILE_VECTORS]
     cdef vector factor
-    cdef vec part
-    cdef int i, j, half, halves = 1 if vector is vec else FLOAT_LANES // LANES
+    cdef int i, j, at
     cdef Py_ssize_t d
-    cdef double* out
     for i in range(height):
         for j in range(vectors):
             if vector is vec:
-                sums[i][j] = zero()
+                sums[i * TILE_VECTORS + j] = zero()
             else:
-                sums[i][j] = splat_float(0)
-            for half in range(halves):
-                prefetch(c + i * shape.c_row + (j * halves + half) * LANES)
+                sums[i * TILE_VECTORS + j] = splat_float(0)
     for d in range(shape.depth):
         prefetch(lines[d])
         for j in range(vectors):
             row[j] = b[d * shape.b_depth + j * shape.b_vector]
         for i in range(height):
-            if vector is vec:
-                factor = splat((<const double*>a)[i * shape.a_row + d * shape.a_depth])
-                for j in range(vectors):
-                    sums[i][j] = muladd(factor, row[j], sums[i][j])
-            else:
-                factor = splat_float((<const float*>a)[i * shape.a_row + d * shape.a_depth])
-                for j in range(vectors):
-                    sums[i][j] = muladd_float(factor, row[j], sums[i][j])
+            for j in range(vectors):
+                at = i * TILE_VECTORS + j
+                if vector is vec:
+                    factor = splat((<const double*>a)[i * shape.a_row + d * shape.a_depth])
+                    sums[at] = muladd(factor, row[j], sums[at])
+                else:
+                    factor = splat_float((<const float*>a)[i * shape.a_row + d * shape.a_depth])
+                    sums[at] = muladd_float(factor, row[j], sums[at])
+
+
+cdef inline void tile(const void* a, const vector* b, double* c, Product shape, int height,
+                      int vectors, Lookahead* ahead) noexcept nogil:
+    cdef vector sums[LANES * TILE_VECTORS]
+    cdef vector products
+    cdef vec part
+    cdef int i, j, half, halves = 1 if vector is vec else FLOAT_LANES // LANES
+    cdef double* out
+    for i in range(height):
+        for j in range(vectors * halves):
+            prefetch(c + i * shape.c_row + j * LANES)
+    multiply_tile(a, b, shape, height, vectors, ahead, sums)
     for i in range(height):
         for j in range(vectors):
-            factor = sums[i][j]
+            products = sums[i * TILE_VECTORS + j]
             for half in range(halves):
                 out = c + i * shape.c_row + (j * halves + half) * LANES
                 if vector is vec:
-                    part = factor
+                    part = products
                 else:
-                    part = load_floats(<const float*>&factor + half * LANES)
+                    part = load_floats(<const float*>&products + half * LANES)
                 store(out, load(out) + part if shape.add else part)
 
 
@@ -118,17 +127,16 @@ cdef inline Py_ssize_t tile_vectors(Py_ssize_t left) noexcept nogil:
 
 
 cdef void multiply_rows(const double* panel, Py_ssize_t width, Py_ssize_t rows, Py_ssize_t depth,
-                        const vector* matrix, Py_ssize_t columns, double* out,
-                        Py_ssize_t out_width, Lookahead* ahead) noexcept nogil:
+                        const vec* matrix, Py_ssize_t columns, double* out, Py_ssize_t out_width,
+                        Lookahead* ahead) noexcept nogil:
     """out = panel @ matrix, with `rows` and `columns` rounded up to whole vectors. The matrix's
-    rows are padded to PADDING. If it is float32, so is the start of each row of the panel."""
-    cdef Py_ssize_t values = LANES if vector is vec else FLOAT_LANES
-    cdef Product shape = Product(depth, width if vector is vec else 2 * width, 1,
-                                 round_up(columns, PADDING) // values, 1, out_width, False)
+    rows are padded to PADDING."""
+    cdef Product shape = Product(depth, width, 1, round_up(columns, PADDING) // LANES, 1, out_width,
+                                 False)
     cdef Py_ssize_t i, vectors, j = 0
-    while j * values < columns:
-        vectors = tile_vectors(round_up(columns, values) // values - j)
+    while j * LANES < columns:
+        vectors = tile_vectors(divide_up(columns, LANES) - j)
         for i from 0 <= i < rows by LANES:
-            tile_of(panel + i * width, matrix + j, out + i * out_width + j * values, shape, LANES,
+            tile_of(panel + i * width, matrix + j, out + i * out_width + j * LANES, shape, LANES,
                     vectors, ahead)
         j += vectors

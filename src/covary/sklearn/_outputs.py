@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import _kernels, _lapack
+from .._convert import is_readable
 from .._gaps import refuse_nonfinite
 from .._input import Data
 from .._parallel import fold_ranges, rows_per_task
@@ -13,8 +14,6 @@ from .._projection import Projection
 from .._tables import copy_rows, no_shift
 from .._types import Floats
 from ._base import reworded
-
-_FEW_ROWS = 16  # for which laying a matrix out for the kernels costs more than using it
 
 
 class Centre:
@@ -42,20 +41,16 @@ def project(
     data: Data, shift: Floats | None, matrix: Any, bias: Any, dtype: type, single: bool = False
 ) -> Any:
     """(rows - shift) @ matrix + bias, for rows that must be finite."""
-    n, p = data.shape
-    if n > _FEW_ROWS:
-        projection = Projection(no_shift(p) if shift is None else shift, matrix, bias, single)
-        out, finite = projection(data.table(), dtype)
-        if not finite:
-            refuse(data)
-        return out
-    if shift is None and type(data.blocks[0]) is np.ndarray and data.blocks[0].shape == (n, p):
-        rows = np.ascontiguousarray(data.blocks[0].real, np.float64)
-    else:
-        rows = copy_rows(data.table(), no_shift(p) if shift is None else shift, 0, n)
-    if not _kernels.all_finite(rows):
+    out: Any = np.empty(data.shape[:1] + matrix.shape[1:], dtype)
+    if not is_readable(matrix):
+        matrix = np.asarray(matrix, np.float64)
+    if not (
+        isinstance(bias, float) or (is_readable(bias) and bias.shape == matrix.shape[1:] != ())
+    ):
+        bias = np.full(matrix.shape[1:] or 1, bias, np.float64)
+    if not _kernels.project(data.table(), shift, matrix, bias, out, single, True):
         refuse(data)
-    return (_lapack.matmul(rows, matrix) + bias).astype(dtype, copy=False)
+    return out
 
 
 def log_densities(data: Data, shift: Floats, loadings: Floats, noise: float) -> Floats:

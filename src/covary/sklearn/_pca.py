@@ -219,7 +219,9 @@ class PCA(Estimator, decomposition.PCA):
         check_width(self, data, len(components))
         if self.whiten:
             matrix = components * np.sqrt(self.explained_variance_, dtype=np.float64)[:, None]
-        return project(data, None, matrix, self.mean_, output_type(data, components))
+        return project(
+            data, None, matrix, self.mean_, output_type(data, components), not self.whiten
+        )
 
     def score_samples(self, X: Values) -> Any:
         """The log-likelihood of each row under probabilistic PCA. `score` is their mean.

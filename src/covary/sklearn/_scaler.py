@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from .. import _kernels
 from .._gaps import refuse_nonfinite
 from .._input import Data, lazy_adapter
-from .._projection import centre_into, output_like
+from .._projection import output_like
 from .._rows import Rows
 from .._series import in_true_units
 from .._tables import no_shift
@@ -183,7 +183,7 @@ class StandardScaler(Estimator, OneToOneFeatureMixin, TransformerMixin, BaseEsti
             and X.flags.writeable
         )
         out = X if in_place else output_like(data, table)
-        if not centre_into(out, table, shift, factors):
+        if not _kernels.center_rows(table, shift, factors, out):
             refuse(data, nan=False)
         return out
 
