@@ -12,6 +12,8 @@ from . import _frames, _kernels
 from ._convert import READABLE, Block, alike, chunks_of, held_chunks, is_lazy, joined, readable
 from ._types import Floats, Values
 
+_NARROW_FLOATS = np.dtype(np.float32), np.dtype(np.float16)
+
 
 class Data:
     """Numbers with their labels. Axis 0 is the rows; any others, flattened, are the columns."""
@@ -54,7 +56,8 @@ class Data:
     def output_type(self) -> type:
         """The type of an output as large as these data."""
         for block in self.blocks:
-            if held_chunks(block)[0].dtype.char not in "fe":
+            chunk = block if type(block) is np.ndarray else held_chunks(block)[0]
+            if chunk.dtype not in _NARROW_FLOATS:
                 return np.float64
         return np.float32
 

@@ -2,7 +2,7 @@
 
 import sys
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,23 +10,20 @@ from . import _frames, _kernels
 from ._convert import is_lazy
 from ._types import Values
 
-
-class Keys(NamedTuple):
-    codes: Any  # int32, -1 where the key is missing
-    levels: list[Any]  # for each key column, its value in each group
-    names: list[Any]
-    index: Any  # pandas' row labels
+# Codes, which are int32 and -1 where the key is missing; each key column's value in each group;
+# those columns' names; and pandas' row labels.
+Keys = tuple[Any, list[Any], list[Any], Any]
 
 
 def read_keys(keys: Values) -> Keys:
     if type(keys) is np.ndarray and keys.ndim == 1 and keys.dtype.kind != "V":
         codes, distinct = _encode_array(keys)
-        return Keys(codes, [distinct], [None], None)
+        return codes, [distinct], [None], None
     columns, names = _key_columns(keys)
     if not columns:
         raise ValueError("keys has no columns")
     indexes = [c.index for c in columns if _frames.library_of(c) == "pandas" and hasattr(c, "iloc")]
-    if not all(index.equals(indexes[0]) for index in indexes):
+    if not all(index.equals(indexes[0]) for index in indexes[1:]):
         raise ValueError("the key columns have different indexes; align them")
     codes, distinct = _encode(columns[0])
     if not len(codes):
@@ -42,7 +39,7 @@ def read_keys(keys: Values) -> Keys:
             *(level[found // len(distinct)] for level in levels),
             distinct[found % len(distinct)],
         ]
-    return Keys(codes, levels, names, indexes[0] if indexes else None)
+    return codes, levels, names, indexes[0] if indexes else None
 
 
 def _key_columns(keys: Values) -> tuple[list[Any], list[Any]]:
@@ -92,7 +89,7 @@ def _encode_pandas(column: Any, pandas: Any) -> tuple[Any, Any]:
         arrow = sys.modules["pyarrow"]
         return _encode_arrow(arrow.array(column), arrow)
     if isinstance(column.dtype, np.dtype) and column.dtype != object:
-        return _encode_array(np.asarray(column))
+        return _encode_array(column.to_numpy())
     codes, distinct = pandas.factorize(column)
     keys = np.asarray(distinct)
     # pandas sorts its own text far faster than NumPy, and knows the order of categories.
@@ -160,7 +157,7 @@ def _encode_array(keys: Any, missing: Any = None) -> tuple[Any, Any]:
         return _encode_objects(keys.tolist())
     if kind not in "biufmMSU":
         raise TypeError(f"keys must be numbers, text or dates, not {keys.dtype}")
-    if not (keys.dtype.isnative and keys.flags.c_contiguous and keys.flags.aligned):
+    if not (keys.dtype.isnative and (flags := keys.flags).c_contiguous and flags.aligned):
         keys = keys.astype(keys.dtype.newbyteorder("="))
     if kind in "bimM" or (kind == "u" and keys.itemsize < 8):
         numbers = keys.view(np.int64) if kind in "mM" else keys
@@ -213,7 +210,7 @@ def key_index(levels: list[Any], names: list[Any]) -> Any:
     """The groups as a pandas index."""
     import pandas
 
-    levels = [level.astype("f") if level.dtype == "e" else level for level in levels]
+    levels = [level.astype("f") if level.dtype.char == "e" else level for level in levels]
     if len(levels) == 1:
         return pandas.Index(levels[0], name=names[0])
     return pandas.MultiIndex.from_arrays(levels, names=names)

@@ -41,7 +41,6 @@ cdef struct ArrowArrayStream:
 cdef const char* ARROW_FORMATS = b"gfecsilCSIL"
 cdef list BUFFER_FORMATS = b"d f e b h i q B H I Q".split()
 cdef list NUMPY_TYPES = [dtype(code) for code in "f8 f4 f2 i1 i2 i4 i8 u1 u2 u4 u8".split()]
-cdef frozenset NUMBER_TYPES = frozenset(NUMPY_TYPES)
 
 
 @cython.final
@@ -168,11 +167,14 @@ def view_polars(list columns):
     """A block or None for each of polars' compiled series, as `borrow` gives. Asking for an array
     takes a third of the time of a stream, but hides the nulls."""
     cdef list blocks = []
+    known = None
     for column in columns:
         view = None if column.null_count() else column.to_numpy_view()
         if view is None:
             view = borrow(column.__arrow_c_stream__(), False)[0]
-        elif view.ndim != 1 or view.dtype not in NUMBER_TYPES:
+        elif view.ndim != 1 or (view.dtype is not known and view.dtype not in NUMPY_TYPES):
             view = None
+        else:
+            known = view.dtype
         blocks.append(view)
     return blocks
