@@ -430,3 +430,78 @@ def test_integer_keys_anywhere_in_their_range(dtype, span, place, rng):
     groups, (distinct, codes) = covary.groupby(keys), np.unique(keys, return_inverse=True)
     np.testing.assert_array_equal(groups.keys, distinct, strict=True)
     np.testing.assert_array_equal(groups.mean(codes), np.arange(len(distinct)))
+
+
+def dependent_columns(kind, n, rng):
+    a, b, c = rng.standard_normal((3, n))
+    dummies, more = np.eye(3)[rng.integers(3, size=(2, n))]
+    return {
+        "dummies": np.c_[dummies, a],
+        "two sets of dummies": np.c_[a, dummies, more],
+        "rare dummies": np.c_[np.eye(4)[rng.choice(4, n, p=[0.6, 0.34, 0.03, 0.03])], a],
+        "sum": np.c_[a, b, a + b, c],
+        "sum at an offset": np.c_[a + 1e4, b, (a + 1e4) + b + 7, c],
+        "copies": np.c_[a, 3 * a, b, -a, np.full(n, 2.0)],
+        "far units": np.c_[a * 1e9, a, b * 1e-9],
+        "integers": np.c_[a * 99, b * 99].astype(int) @ [[1, 0, 2], [0, 1, -1]],
+        "float32": np.float32(np.c_[a, b, c])
+        @ np.float32([[1, 0, 1, 0], [0, 1, 1, 0], [0, 0, 0, 1]]),
+    }[kind]
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "dummies",
+        "two sets of dummies",
+        "rare dummies",
+        "sum",
+        "sum at an offset",
+        "copies",
+        "far units",
+        "integers",
+        "float32",
+    ],
+)
+@pytest.mark.parametrize("intercept", [True, False])
+def test_groups_with_dependent_columns(kind, intercept, rng):
+    X, keys = dependent_columns(kind, 900, rng), rng.integers(20, size=900)
+    y = X[:, 0] / X[:, 0].std() + rng.standard_normal(900)
+    rtol = 1e-4 if kind == "float32" else 1e-8
+    for weights in (None, rng.choice([0, 0.5, 3], 900)):
+        groups, members = covary.groupby(keys), by_key(keys, 20)
+        check_regressions(groups, members, X, y, weights, rtol, intercept=intercept)
+
+
+@pytest.mark.parametrize("kind", ["dummies", "sum", "copies", "integers"])
+def test_clearly_dependent_groups_need_no_call_each(kind, monkeypatch, rng):
+    monkeypatch.delattr(covary._groups, "_fit_alone")
+    X = dependent_columns(kind, 900, rng)
+    fits = covary.groupby(rng.integers(20, size=900)).regress(X, rng.standard_normal(900))
+    assert set(fits.rank) == {np.linalg.matrix_rank(X - X.mean(axis=0))}
+
+
+def test_nearly_dependent_groups_have_the_rank_of_the_plain_call(rng):
+    keys = np.tile(np.arange(60), 30)
+    X, y = rng.standard_normal((len(keys), 3)), rng.standard_normal(len(keys))
+    X[:, 2] = X[:, 0] + X[:, 1] + 10 ** (-10 - keys / 10) * X[:, 2]
+    ranks = [covary.regress(X[key::60], y[key::60]).rank for key in range(60)]
+    assert covary.groupby(keys).regress(X, y).rank.tolist() == ranks
+    assert set(ranks) == {2, 3}
+
+
+@pytest.mark.parametrize("count", [3, 700, 50_000])
+@pytest.mark.parametrize("kind", ["far apart", "text"])
+def test_hashed_keys(count, kind, rng):
+    keys = rng.integers(count, size=150_000) * 10**12
+    keys = keys.astype("S20") if kind == "text" else keys
+    groups, (distinct, codes) = covary.groupby(keys), np.unique(keys, return_inverse=True)
+    np.testing.assert_array_equal(groups.keys, distinct)
+    np.testing.assert_array_equal(groups.mean(codes), np.arange(len(distinct)))
+
+
+@pytest.mark.parametrize("columns", [1, 9, 30])
+def test_no_key_at_all_gives_no_answers(columns, rng):
+    groups, X = covary.groupby(np.full(5000, np.nan)), rng.standard_normal((5000, columns))
+    assert groups.var(X).shape == groups.fit_line(X[:, 0], X).slope.shape == (0, columns)
+    assert groups.regress(X, X[:, 0]).coef.shape == (0, columns)

@@ -111,7 +111,7 @@ class Groups(Subsets):
         """From sums of products; where those lose digits, by rotations; failing that, alone."""
         answer = _kernels.Answer.for_models(rows.X.columns, self._count, 1)
         fields, table = answer.values, rows.table
-        if table.columns <= min(_FEW_COLUMNS, 2 * table.rows // self._count):
+        if table.columns <= _FEW_COLUMNS and table.columns * self._count <= 2 * table.rows:
             doubts = _kernels.scatter_models(
                 table, rows.weight_table, rows.omit, answer, self._codes, tuple(model)
             )
@@ -180,7 +180,7 @@ def _walk(
             x, y, weights = (arrays and _kernels.Table(_take(arrays, taken)) for arrays in inputs)
             walker = _kernels.Walker(x, y, weights, None, omit, answer, model and tuple(model))
             own_bounds = bounds[first : stop + 1] - bounds[first]
-            _kernels.summarise_ranges(walker, own_bounds, positions[first:stop])
+            _kernels.walk_groups(walker, own_bounds, positions[first:stop])
 
     fold(task, len(spans), lambda *_: None)
 

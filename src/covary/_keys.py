@@ -181,9 +181,8 @@ def _encode_by_hash(keys: Any) -> tuple[Any, Any]:
     else:
         words = np.add(keys, 0.0, dtype=np.float64) if kind == "f" else keys  # -0.0 is 0.0
         words = words.astype(np.int64) if words.itemsize < 8 else words
-    codes, first_rows = np.empty(len(keys), np.int32), np.empty(len(keys), np.int32)
-    count = _kernels.number_keys(words.view(np.uint64).reshape(len(keys), -1), codes, first_rows)
-    return _in_order(codes, keys[first_rows[:count]])
+    codes, first_rows = _kernels.number_keys(words.view(np.uint64).reshape(len(keys), -1))
+    return _in_order(codes, keys[first_rows])
 
 
 def _encode_objects(keys: list[Any]) -> tuple[Any, Any]:

@@ -199,11 +199,13 @@ def scatter_series(Table x not None, Table y, Table weights, bint omit, Answer a
     job.rows, job.groups = x.rows, groups
     job.paired, job.weighted = y is not None, weights is not None
     cdef Py_ssize_t fields = record_fields(job.paired, job.weighted)
-    # Empty lanes cost nothing until the records outgrow the cache.
-    cdef bint cached = groups * fields * LANES <= CACHED_RECORDS
+    cdef Py_ssize_t padded = round_up(columns, LANES)
     job.width = 1
-    if columns > min(3 - x.by_rows if cached and x.rows > 8 * groups else 5, LANES // 2 + 1):
-        job.width = min(round_up(columns, LANES), 64 if 8 * groups * fields <= RUN * 8 else 16)
+    if groups * fields * LANES <= CACHED_RECORDS:  # then empty lanes cost little
+        if columns > min(3 - x.by_rows if x.rows > 8 * groups else 4, LANES // 2):
+            job.width = min(padded, 64 if 32 * groups * fields <= CACHED_RECORDS // 4 else 16)
+    elif 4 * columns >= 3 * padded:
+        job.width = LANES
     job.record = fields * job.width
     cdef double cost = fields * (2.5 + job.width * 0.5)
     cdef Py_ssize_t slabs = (columns + job.width - 1) // job.width

@@ -124,11 +124,11 @@ cdef class Scatter(Job):
         self.codes, self.arena = code_data(codes, self.rows), Arena()
         # Each part has a record for every group, so it must be long to be worth them.
         self.parts = min((self.rows - 1) // task_length(self.rows, cost, 4 * RUN) + 1,
-                         max(per_group // 128, 2 if per_group >= 3 else 1),
+                         max(per_group // 128, 2 if per_group >= (3 if slabs == 1 else 32) else 1),
                          <Py_ssize_t>MOST_PARTS, 4 * MOST_PARTS // slabs)
         self.parts = self.parts - self.parts % 2 or 1
         self.part_rows = round_up((self.rows + self.parts - 1) // self.parts, 16)
-        self.copies = 4 if self.groups <= 16 and per_group >= 256 * self.parts else 1
+        self.copies = 4 if per_group >= 100 * self.parts and self.often_repeats() else 1
         self.part_size = round_up(self.copies * (self.groups + 1) * self.record, 8) + PAGE
         cdef Py_ssize_t size = self.parts * self.part_size
         slabs = min(slabs, max(2 * CACHED_RECORDS // size, 2 // self.parts, 1))
@@ -152,6 +152,14 @@ cdef class Scatter(Job):
             panels[i] = 1
         return slabs
 
+    cdef bint often_repeats(self) noexcept:
+        """Whether a row often has the group of one just before it: few, skewed or sorted keys."""
+        cdef Py_ssize_t k, row, repeats = 0
+        for k in range(32):
+            row = k * (self.rows - 3) // 32
+            repeats += self.codes[row] in (self.codes[row + 1], self.codes[row + 2])
+        return repeats >= 5
+
     cdef int run_slabs(self, Py_ssize_t slabs, double cost, double answer_cost) except -1:
         """`answer_cost` is that of one copy of LANES groups."""
         self.run_phase(False, slabs * self.parts, cost * self.part_rows)
@@ -172,3 +180,4 @@ cdef class Scatter(Job):
 
 include "group_series.pxi"
 include "group_models.pxi"
+include "group_rows.pxi"

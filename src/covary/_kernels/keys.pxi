@@ -173,37 +173,60 @@ cdef inline uint64_t* slot_for(const uint64_t* key, Py_ssize_t words, uint64_t* 
         at += 1
 
 
-def number_keys(const uint64_t[:, ::1] keys, int32_t[::1] codes, int32_t[::1] first_rows):
-    """Number the distinct rows of `keys` in order of appearance, note where each first appears,
-    and return how many there are."""
-    cdef Py_ssize_t i = 0, j, count = 0, n = keys.shape[0], words = keys.shape[1]
-    cdef Py_ssize_t capacity = 0, old_capacity
-    cdef uint64_t* slots = NULL
-    cdef uint64_t* old
+cdef struct Hash:
+    uint64_t* slots
+    Py_ssize_t capacity, count
+
+
+cdef inline Py_ssize_t add_keys(Hash* table, const uint64_t* keys, Py_ssize_t words, Py_ssize_t row,
+                                Py_ssize_t rows, int32_t* codes, int32_t* first_rows) noexcept nogil:
+    """Number keys until the table is too full, and return the row reached. A collision costs a
+    mispredicted branch, so a table that fits the cache is kept nearly empty."""
+    cdef Py_ssize_t capacity = table.capacity
+    cdef bint cached = capacity * (words + 1) <= 1 << 16
+    cdef uint64_t* slots = table.slots
     cdef uint64_t* slot
-    cdef Arena arena = None, old_arena
-    while i < n:
-        old, old_capacity, old_arena = slots, capacity, arena
-        capacity, arena = max(4 * capacity, 4096), Arena()
-        slots = <uint64_t*>arena.zeros(capacity * (words + 1))
+    for row in range(row, rows):
+        if not cached:
+            prefetch(slots + (hash_of(keys + min(row + 16, rows - 1) * words, words)
+                              & (capacity - 1)) * (words + 1))
+        slot = slot_for(keys + row * words, words, slots, capacity)
+        if not slot[0]:
+            if table.count >= capacity // (16 if cached and rows > 4 * capacity else 2):
+                return row
+            first_rows[table.count] = row
+            table.count += 1
+            slot[0] = table.count
+            memcpy(slot + 1, keys + row * words, 8 * words)
+        codes[row] = slot[0] - 1
+    return rows
+
+
+def number_keys(const uint64_t[:, ::1] keys):
+    """Codes for the distinct rows of `keys` in order of appearance, and where each appears first."""
+    cdef Py_ssize_t j, row = 0, rows = keys.shape[0], words = keys.shape[1]
+    results = empty(rows, NUMPY_TYPES[INT32]), empty(rows, NUMPY_TYPES[INT32])
+    cdef int32_t* codes = code_data(results[0], rows)
+    cdef int32_t* first_rows = code_data(results[1], rows)
+    cdef Hash old, table = Hash(NULL, 0, 0)
+    cdef uint64_t* slot
+    memory = None
+    while row < rows:
+        old, old_memory, table.capacity = table, memory, max(4 * table.capacity, 512)
+        memory = zeros(table.capacity * (words + 1))
+        table.slots = <uint64_t*>doubles(memory, 0)
         with nogil:
-            for j in range(old_capacity):
-                slot = old + j * (words + 1)
+            for j in range(old.capacity):
+                slot = old.slots + j * (words + 1)
                 if slot[0]:
-                    memcpy(slot_for(slot + 1, words, slots, capacity), slot, 8 * (words + 1))
-            while i < n and 2 * count < capacity:
-                prefetch(slots + (hash_of(&keys[min(i + 16, n - 1), 0], words) & (capacity - 1))
-                         * (words + 1))
-                slot = slot_for(&keys[i, 0], words, slots, capacity)
-                if not slot[0]:
-                    first_rows[count] = i
-                    count += 1
-                    slot[0] = count
-                    memcpy(slot + 1, &keys[i, 0], 8 * words)
-                codes[i] = slot[0] - 1
-                i += 1
-        del old_arena
-    return count
+                    memcpy(slot_for(slot + 1, words, table.slots, table.capacity), slot,
+                           8 * (words + 1))
+            if words == 1:
+                row = add_keys(&table, &keys[0, 0], 1, row, rows, codes, first_rows)
+            else:
+                row = add_keys(&table, &keys[0, 0], words, row, rows, codes, first_rows)
+        del old_memory
+    return results[0], results[1][:table.count]
 
 
 def sort_rows(const int32_t[::1] codes, const uint8_t[::1] wanted):

@@ -114,6 +114,16 @@ cdef inline vec row_times(const vec* triangle, Py_ssize_t q, Py_ssize_t i, const
     return product
 
 
+cdef inline vec column_squares(const vec* triangle, Py_ssize_t q, Py_ssize_t j) noexcept nogil:
+    cdef vec squares = triangle_row(triangle, q, j)[j]
+    cdef const vec* u
+    cdef Py_ssize_t i
+    for i in range(j):
+        u = triangle_row(triangle, q, i)
+        squares = muladd(u[i] * u[j], u[j], squares)
+    return squares
+
+
 cdef vec ridge_errors(const vec* data, Py_ssize_t q, vec* roots, vec* shares,
                       vec* work) noexcept nogil:
     """Turn roots and shares of the penalised inverse B into those of the sandwich B U' D U B.
@@ -168,7 +178,6 @@ cdef void evaluate_model(const ModelSpec* spec, const vec* model, double min_cou
     cdef vec rank = zero(), inflation = zero(), noise = zero(), residual = zero()
     cdef vec value, variance, level, y_total = zero()
     cdef mask in_range = is_number(zero())
-    cdef const vec* u
     cdef double y_unit = 1 / spec.scale[p]
     memcpy(data, model + 2 + 2 * q, packed * sizeof(vec))
     if not spec.intercept:
@@ -185,10 +194,7 @@ cdef void evaluate_model(const ModelSpec* spec, const vec* model, double min_cou
         for i in range(j + 1, q):
             roots[j * q + i] = zero()
         shares[j] = ratio_or_zero(splat(1), triangle_row(solved, q, j)[j])
-        y_total = triangle_row(data, q, j)[j]
-        for i in range(j):
-            u = triangle_row(data, q, i)
-            y_total = muladd(u[i] * u[j], u[j], y_total)
+        y_total = column_squares(data, q, j)
         in_range &= less(y_total, splat(1e280)) & (
             less(splat(1e-280), y_total) | (equal(y_total, zero()) & (
                 equal(mean[j], zero()) | less(splat(1e-70), magnitude(mean[j])))))
