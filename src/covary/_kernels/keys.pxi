@@ -179,7 +179,8 @@ cdef struct Hash:
 
 
 cdef inline Py_ssize_t add_keys(Hash* table, const uint64_t* keys, Py_ssize_t words, Py_ssize_t row,
-                                Py_ssize_t rows, int32_t* codes, int32_t* first_rows) noexcept nogil:
+                                Py_ssize_t rows, int32_t* codes,
+                                int32_t* first_rows) noexcept nogil:
     """Number keys until the table is too full, and return the row reached. A collision costs a
     mispredicted branch, so a table that fits the cache is kept nearly empty."""
     cdef Py_ssize_t capacity = table.capacity
@@ -203,7 +204,7 @@ cdef inline Py_ssize_t add_keys(Hash* table, const uint64_t* keys, Py_ssize_t wo
 
 
 def number_keys(const uint64_t[:, ::1] keys):
-    """Codes for the distinct rows of `keys` in order of appearance, and where each appears first."""
+    """Codes for the distinct rows of `keys` in order of appearance, and the first of each."""
     cdef Py_ssize_t j, row = 0, rows = keys.shape[0], words = keys.shape[1]
     results = empty(rows, NUMPY_TYPES[INT32]), empty(rows, NUMPY_TYPES[INT32])
     cdef int32_t* codes = code_data(results[0], rows)
