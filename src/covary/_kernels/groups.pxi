@@ -86,7 +86,7 @@ cdef class Scatter(Job):
             batch.rounded, codes = False, self.codes + row
             memset(places + batch.rows, 0, 16 * sizeof(Py_ssize_t))
             for i in range(min(batch.rows + 16, stop - row)):
-                places[i] = codes[i] * record + (i & turn) * copy
+                places[i] = codes[i] * record + ((row + i) & turn) * copy
             self.add_batch(batch, row, slab, records)
             row += batch.rows
         if fetestexcept(FE_UNDERFLOW):  # then a sum of squares may be 0 without being so
