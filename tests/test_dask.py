@@ -544,3 +544,10 @@ def test_reordered_columns_are_not_paired_by_position(axis, held, X):
     for x, given in ((lazy, None), (frame, weights)):
         with pytest.raises(ValueError, match="different columns"):
             covary.cov(x, held(frame[list("dcba")]), axis=axis, weights=given)
+
+
+def test_starting_coefficients_must_be_in_the_order_of_the_columns(X, y):
+    frame = dd.from_pandas(pd.DataFrame(X, columns=list("abcd")), 3)
+    covary.gradient_descent(frame, y, coef_init=pd.Series(1.0, list("abcd")))
+    with pytest.raises(ValueError, match="differs from the columns"):
+        covary.gradient_descent(frame, y, coef_init=pd.Series(1.0, list("dcba")))

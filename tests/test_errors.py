@@ -198,3 +198,11 @@ def test_impossible_values(attempt, message):
 def test_impossible_types(attempt, argument):
     with pytest.raises(TypeError, match=f"^{argument} "):
         attempt()
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_columns_are_numbered_whatever_the_memory_order(order):
+    cube = np.ones((5, 3, 4), order=order)
+    cube[2, 1, 2] = cube[2, 2, 0] = np.nan
+    with pytest.raises(ValueError, match="row 2, column 6;"):
+        covary.var(cube, nan_policy="raise")

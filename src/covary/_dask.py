@@ -33,6 +33,7 @@ from ._regression import Regression, read_model
 from ._rows import Rows
 from ._series import COUNT, Series, evaluate, in_true_units, pooled, summarise
 from ._solve import Solution
+from ._statistics import checked_summaries
 from ._types import Floats, Values
 
 T = TypeVar("T")
@@ -316,9 +317,7 @@ def _of_pairs(rows: Rows) -> Summaries:
 
 
 def _of_columns(rows: Rows) -> Summaries:
-    X, values = rows.X, rows.column_summaries()
-    if rows.nan_policy == "raise" and np.isnan(values).any():
-        refuse_nonfinite(X, rows.weights, nan=True, infinity=False)
+    X, values = rows.X, checked_summaries(rows)
     return Summaries(values, rows.unit, X.shape[1:], X.names, X.output_type())
 
 

@@ -260,7 +260,7 @@ def gradient_descent(
     Descent(coef=[0.866667], intercept=0.6, mse=3.20741, n_iter=1, converged=False)
     """
     if lazy := lazy_adapter(X, y, weights):
-        summary, names = lazy.factor_for_descent(X, y, weights, nan_policy)
+        summary, names = lazy.factor_for_descent(X, y, weights, nan_policy, coef_init)
         surface = Surface(summary)
     else:
         rows = read_one_target(X, y, weights, nan_policy)

@@ -143,7 +143,7 @@ class Series:
     def refuse_gaps(self) -> None:
         weights = None if self.weights is None else self.inputs[-1].array()
         for data in self.inputs[: 1 if self.y is None else 2]:
-            refuse_nonfinite(data, weights, nan=True, infinity=False)
+            refuse_nonfinite(data, weights, nan=True, infinity=False, flipped=self.reversed)
 
     def shaped(self, values: Floats) -> Floats:
         """Values with one entry per series in the last axis, in the shape of the series."""

@@ -8,12 +8,20 @@ from . import _kernels
 from ._arguments import check_choice, check_number
 from ._comoments import comoments
 from ._gaps import NAN_POLICIES, refuse_nonfinite
-from ._input import Data, as_data, check_along_columns, labelled, lazy_adapter
+from ._input import (
+    Data,
+    as_data,
+    check_along_columns,
+    labelled,
+    labelled_like,
+    lazy_adapter,
+    observes_along_columns,
+)
 from ._pairwise import pairwise_matrix
 from ._projection import output_like
 from ._rows import Rows
 from ._series import XX, Series, is_series, summarise
-from ._types import NanPolicy, Values
+from ._types import Floats, NanPolicy, Values
 
 
 def mean(
@@ -212,17 +220,19 @@ def center(
     data = rows.X
     if out is not None:
         _check_out(out, data)
-    summaries = rows.column_summaries()
-    if nan_policy == "raise" and np.isnan(summaries[XX]).any():
-        refuse_nonfinite(data, rows.weights, nan=True, infinity=False)
+    summaries = checked_summaries(rows)
     target = output_like(data, rows.table) if out is None else out
     shift, factors = _kernels.centring(summaries, scale, ddof)
     _kernels.center_rows(rows.table, shift, factors, target)
-    if out is not None or data.index is None:
-        return target
-    return labelled(
-        target, data.index, data.names if target.ndim == 2 else (data.names or [None])[0]
-    )
+    return labelled_like(target, data) if out is None else out
+
+
+def checked_summaries(rows: Rows) -> Floats:
+    """The summary of each column, unless the policy refuses a gap in one."""
+    summaries = rows.column_summaries()
+    if rows.nan_policy == "raise" and np.isnan(summaries[XX]).any():
+        refuse_nonfinite(rows.X, rows.weights, nan=True, infinity=False)
+    return summaries
 
 
 def _placement(array: Any) -> tuple[Any, ...]:
@@ -280,13 +290,10 @@ def _matrix(
         return lazy.matrix(statistic, x, axis, ddof, weights, nan_policy)
     data = as_data(x, "x")
     names = data.names if data.index is not None and len(data.shape) == 2 else None
-    if axis != 0:
-        if axis is None or axis not in range(-len(data.shape), len(data.shape)):
-            raise ValueError(f"axis={axis} does not name the rows of x, of shape {data.shape}")
-        if len(data.shape) == 2 and axis % 2:
-            if weights is not None:
-                check_along_columns(data, as_data(weights, "weights"))
-            names, data = data.index, Data("x.T", [data.array().T], data.shape[::-1])
+    if axis != 0 and observes_along_columns(axis, data.shape):
+        if weights is not None:
+            check_along_columns(data, as_data(weights, "weights"))
+        names, data = data.index, Data("x.T", [data.array().T], data.shape[::-1])
     rows = Rows.read(data, None, weights, _for_pairs(nan_policy), argument="x")
     matrix = pairwise_matrix(rows, statistic, ddof) if nan_policy == "pairwise" else None
     if matrix is None:

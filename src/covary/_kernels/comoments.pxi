@@ -80,7 +80,7 @@ cdef class Products(Job):
         cdef Py_ssize_t longest = round_up(<Py_ssize_t>(2**30 / cost) + 1, 256)
         if kept <= 64 or (kept <= 1024 and n >= 8 * kept):
             # Each task has its own matrix, so give it enough rows to be worth one.
-            self.share_rows(cost, task_length(n, cost, min(16 * kept, n // 2 + 1, longest)))
+            self.share_rows(cost, task_length(n, cost, min(16 * kept, n // 2 or 1, longest)))
         else:
             self.share_columns(cost, min(longest, n))
 

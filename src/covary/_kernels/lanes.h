@@ -128,8 +128,14 @@ OP void store_first(double *p, vec v, int n) { if (n == LANES) store(p, v); else
 OP void store_first_floats(float *p, vec v, int n) { FOR_FIRST(n) p[i] = (float)AT(v, i); }
 OP void store_first_singles(float *p, fvec v, int n) { for (int i = 0; i < FLOAT_LANES; i++) if (i < n) p[i] = AT(v, i); }
 typedef words mask;
+#if LANES == 2 && defined(__SSE2__) /* where GCC 12 crashes on the plain form */
+#include <emmintrin.h>
+OP mask less(vec a, vec b) { return to_bits(_mm_cmplt_pd(a, b)); }
+OP mask equal(vec a, vec b) { return to_bits(_mm_cmpeq_pd(a, b)); }
+#else
 OP mask less(vec a, vec b) { return TRUTH(a < b); }
 OP mask equal(vec a, vec b) { return TRUTH(a == b); }
+#endif
 OP mask lanes_in(int bits) { words bit; FOR_FIRST(LANES) AT(bit, i) = 1 << i; return TRUTH((bit & bits) == bit); }
 OP vec keep(mask m, vec v) { return from_bits(m & to_bits(v)); }
 OP vec choose(mask m, vec a, vec b) { return from_bits((m & to_bits(a)) | (~m & to_bits(b))); }

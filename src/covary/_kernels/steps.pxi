@@ -92,31 +92,3 @@ cdef const vec* answer_for(Walker walker, const vec* summary) noexcept nogil:
         evaluate(<const Summary*>summary, walker.answer.statistic, walker.answer.ddof,
                  walker.answer.min_count, fields)
     return fields
-
-
-def summarise_ranges(Walker walker not None, const Py_ssize_t[::1] bounds,
-                     const Py_ssize_t[::1] positions):
-    """Answer for the rows between each two bounds of the first column, at its position."""
-    cdef Py_ssize_t f, group, done, groups = positions.shape[0]
-    cdef vec* summary = walker.spare + walker.size
-    cdef const vec* fields
-    cdef Runs runs
-    cdef int k, count
-    with nogil:
-        select_column(walker, 0)
-        for group from 0 <= group < groups by LANES:
-            count, done = lanes_left(groups - group), 0
-            clear(walker, summary)
-            while done == 0 or runs.longest == MAX_RUN:
-                for k in range(LANES):
-                    runs.first[k] = bounds[group + min(k, count)] + done
-                    runs.length[k] = max(0, min(bounds[group + min(k + 1, count)] - runs.first[k],
-                                                <Py_ssize_t>MAX_RUN))
-                fetch(walker, &walker.heads, &runs)
-                append_runs(walker, &runs, summary)
-                done += MAX_RUN
-            fields = answer_for(walker, summary)
-            for f in range(walker.answer.fields):
-                for k in range(count):
-                    walker.answer.data[f * walker.answer.size + positions[group + k]] = lane(
-                        fields[f], k)
