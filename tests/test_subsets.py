@@ -505,3 +505,10 @@ def test_no_key_at_all_gives_no_answers(columns, rng):
     groups, X = covary.groupby(np.full(5000, np.nan)), rng.standard_normal((5000, columns))
     assert groups.var(X).shape == groups.fit_line(X[:, 0], X).slope.shape == (0, columns)
     assert groups.regress(X, X[:, 0]).coef.shape == (0, columns)
+
+
+@pytest.mark.parametrize("columns", [1, 8])
+def test_a_group_that_starts_with_an_infinity_has_that_mean(columns):
+    x = np.outer([-np.inf, 1, 1, np.inf, 2, 4], np.ones(columns))
+    means = covary.groupby([0, 0, 1, 1, 2, 2]).mean(x)
+    np.testing.assert_array_equal(means.T, [[-np.inf, np.inf, 3]] * columns)

@@ -103,7 +103,7 @@ def _read_pandas(pandas: Any, values: Any, argument: str) -> Frame | None:
         return [held.T], held.shape[::-1], names, values.index
     labels = names.tolist()
     columns: list[Any] = [None] * len(labels)
-    others = {}
+    others: dict[int, Any] = {}
     for store in stores:
         held = store.values
         into = columns if is_readable(held) else others

@@ -73,7 +73,7 @@ class Groups(Subsets):
         if doubts is None:
             return values
         columns, groups = doubts.any(axis=1).nonzero()[0], doubts.any(axis=0)
-        if len(columns) > max(np.count_nonzero(groups), 16):
+        if len(columns) > max(groups.sum(), 16):
             self._redo_groups(values, groups, series, omit, statistic, ddof)
             return values
         for column in columns.tolist():

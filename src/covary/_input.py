@@ -108,7 +108,7 @@ class Data:
 
 
 def as_data(values: Values, argument: str) -> Data:
-    held = type(values)
+    held: type = type(values)
     if held is np.ndarray and values.dtype in READABLE and values.flags.aligned:
         return Data(argument, [values], values.shape)
     if held is Data:

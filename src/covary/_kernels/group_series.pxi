@@ -11,13 +11,19 @@ cdef inline Py_ssize_t record_fields(bint paired, bint weighted) noexcept nogil:
     return 10 if weighted else 8 if paired else 4
 
 
+cdef inline void start_at(double* origin, const double* value, bint is_first) noexcept nogil:
+    (<uint64_t*>origin)[0] |= (<const uint64_t*>value)[0] & -<uint64_t>is_first
+
+
 cdef inline void scatter_numbers(const Batch* batch, double* records, bint paired, bint weighted,
-                                 bint rounded) noexcept nogil:
+                                 bint rounded, bint short_groups) noexcept nogil:
+    """In short groups first rows are too many, and too hard to foresee, for a branch."""
     cdef const double* xs = batch.values[0]
     cdef const double* ys = batch.values[1]
     cdef const double* weights = batch.values[2]
     cdef double x, y = 0, weight = 1
     cdef double* record
+    cdef bint is_first
     cdef Py_ssize_t i, rows = batch.rows
     for i in range(rows):
         prefetch(records + batch.places[i + 16])
@@ -26,10 +32,11 @@ cdef inline void scatter_numbers(const Batch* batch, double* records, bint paire
             y = ys[i]
         if weighted:
             weight = weights[i]
-        if (<uint64_t*>record)[COUNT] == 0:
-            record[X_ORIGIN] = x if x - x == 0 else 0
+        is_first = (<uint64_t*>record)[COUNT] == 0
+        if short_groups or is_first:
+            start_at(record + X_ORIGIN, xs + i, is_first)
             if paired:
-                record[Y_ORIGIN] = y if y - y == 0 else 0
+                start_at(record + Y_ORIGIN, ys + i, is_first)
         x = x - record[X_ORIGIN] + batch.errors[0][i] if rounded else x - record[X_ORIGIN]
         record[COUNT] += 1
         record[X_FIRST] += weight * x
@@ -63,9 +70,9 @@ cdef inline void scatter_vectors(const Batch* batch, Py_ssize_t at, Py_ssize_t w
             present = positive(weight)
         is_first = present & equal(record[COUNT], zero())
         if any_lane(is_first):
-            record[X_ORIGIN] = choose(is_first & is_finite(x), x, record[X_ORIGIN])
+            record[X_ORIGIN] = choose(is_first, x, record[X_ORIGIN])
             if paired:
-                record[Y_ORIGIN] = choose(is_first & is_finite(y), y, record[Y_ORIGIN])
+                record[Y_ORIGIN] = choose(is_first, y, record[Y_ORIGIN])
         x -= record[X_ORIGIN]
         x = keep(present, x + load(batch.errors[0] + at) if rounded else x)
         record[COUNT] += keep(present, splat(1))
@@ -99,6 +106,7 @@ cdef mask summarise_record(const vec* record, bint paired, bint weighted, bint u
         sums.y = Powers(record[Y_FIRST], record[Y_SECOND], record[Y_SECOND] + unseen)
     summarise(&sums, x, y, paired, out)
     cdef mask lost = recentre(&x, sums.x, sums.weights.total, 0.999)
+    lost |= equal(magnitude(record[X_ORIGIN]), splat(INFINITY))  # which made its mean NaN
     if weighted:  # products of such weights underflow
         lost |= positive(out.count) & less(out.weight, splat(1e-100))
     return lost | recentre(&y, sums.y, sums.weights.total, 0.999) if paired else lost
@@ -114,6 +122,7 @@ cdef class SeriesScatter(Scatter):
         cdef Py_ssize_t j, width = self.width, column = self.column + slab * width
         cdef Py_ssize_t columns = min(width, self.x.columns - column)
         cdef bint paired = self.paired, weighted = self.weighted, omit = self.omit
+        cdef bint short_groups = self.part_rows < 32 * self.groups
         if columns < width and row % self.part_rows == 0:
             for j in range(3):  # the lanes that no column fills
                 memset(batch.panels[j], 0, batch.rows * width * sizeof(double))
@@ -125,13 +134,17 @@ cdef class SeriesScatter(Scatter):
         if width == 1:
             self.leave_out(batch)
             if batch.rounded:
-                scatter_numbers(batch, records, paired, weighted, True)
+                scatter_numbers(batch, records, paired, weighted, True, True)
             elif weighted:
-                scatter_numbers(batch, records, paired, True, False)
+                scatter_numbers(batch, records, paired, True, False, short_groups)
+            elif paired and short_groups:
+                scatter_numbers(batch, records, True, False, False, True)
             elif paired:
-                scatter_numbers(batch, records, True, False, False)
+                scatter_numbers(batch, records, True, False, False, False)
+            elif short_groups:
+                scatter_numbers(batch, records, False, False, False, True)
             else:
-                scatter_numbers(batch, records, False, False, False)
+                scatter_numbers(batch, records, False, False, False, False)
             return
         for j from 0 <= j < columns by LANES:
             if paired or weighted or batch.rounded:
@@ -170,14 +183,20 @@ cdef class SeriesScatter(Scatter):
         cdef const vec* record
         cdef Summary summary, more
         cdef mask lost = positive(zero())
-        cdef Py_ssize_t k, copy
+        cdef Py_ssize_t i, k, copy
         for k in range(LANES):
             at[k] = min(k, count - 1) * self.record
         for copy in range(self.parts * self.copies):
             record = <const vec*>(self.records_of(slab, copy) + place)
             if self.width == 1:
-                for k in range(self.record):
-                    fields[k] = gathered(<const double*>record + k, at)
+                if count == LANES and self.record % LANES == 0:
+                    for k from 0 <= k < self.record by LANES:
+                        for i in range(LANES):
+                            fields[k + i] = load(<const double*>record + i * self.record + k)
+                        transpose(fields + k)
+                else:
+                    for k in range(self.record):
+                        fields[k] = gathered(<const double*>record + k, at)
                 record = fields
             lost |= summarise_record(record, self.paired, self.weighted,
                                      atomic_load(&self.underflowed), &more if copy else &summary)
