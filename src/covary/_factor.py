@@ -183,7 +183,8 @@ def _of_pair(rows: Rows, tolerance: float) -> tuple[list[float], Floats, Floats]
     """The totals, means and root of one or two columns, from the faster kernel for series."""
     if rows.table.columns == 1:
         one = rows.column_summaries()
-        return one[:3, 0].tolist(), one[X_MEAN], np.sqrt(one[XX : XX + 1]) / one[X_MEAN][0]
+        s = one[: XX + 1, 0].tolist()
+        return s[:3], one[X_MEAN], np.array([[math.sqrt(s[XX]) / s[X_MEAN][0]]])
     x, y = (rows.X, rows.y) if rows.y else (rows.X.take([0]), rows.X.take([1]))
     s = summarise(x.table(), y.table(), rows.weight_table, rows.omit, "summary")[:, 0].tolist()
     x_norm, y_scale = math.sqrt(s[XX]), s[Y_MEAN][0]

@@ -112,8 +112,8 @@ def cholesky(matrix: Floats, overwrite: bool = False) -> Floats:
 
 @_serial
 def pivoted_cholesky(matrix: Floats) -> tuple[Floats, Any]:
-    """The upper factor of a semidefinite matrix, with the order of its columns."""
-    root, order, rank, _ = _linalg().lapack.dpstrf(matrix, 0.0)
+    """The upper factor of a correlation matrix, down to rounding, with the order of its columns."""
+    root, order, rank, _ = _linalg().lapack.dpstrf(matrix, 4e-15)
     root[rank:] = 0
     return _kernels.upper_part(root, len(root)), order - 1
 

@@ -73,7 +73,7 @@ def _iterate(
     steps: list[float] = []
     while True:
         sums = exact_residual_sums(rows, newton.shift, newton.point, target)
-        before, after, step = newton.step(sums, solution.whitener)
+        before, after, step = newton.step(sums, solution.known_whitener)
         if not step < 4 * solution.inflation + length(newton.point):
             return None  # rounding cannot have done so much
         # A residual sum that the step mostly removes is too rough to predict the next from.

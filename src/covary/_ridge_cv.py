@@ -157,7 +157,7 @@ def wide_leave_one_out(
         gram -= null[:, None] * (null * (gram.trace() / n))
     if not (pairs := _resolved_eigenpairs(gram, alphas, n - intercept)):
         basis = _complement(null) if intercept else np.eye(n)
-        design = rows.centred(centre, np.full(centre.shape[1], rows.unit**0.5), range(p))
+        design = columns.copy(range(p), intercept)
         left, deviations, axes = _lapack.svd(matmul(basis, design))
         pairs = deviations**2, matmul(left.T, basis)
     values, vectors = pairs
@@ -175,8 +175,7 @@ def wide_leave_one_out(
         if n < len(every):
             residuals = Projection(centre, _to_residuals(path).reshape(centre.shape[1], -1))
             every = residuals(rows.table).reshape(every.shape)
-        kept, roots = rows.heaviest_first()
-        every[kept] = errors / (roots[:, None, None] * rows.unit**0.5)
+        every[columns.kept] = errors / columns.roots[:, None, None]
         errors = every
     return errors, path if axes is None else None
 

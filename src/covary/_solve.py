@@ -50,10 +50,17 @@ class Dependence(NamedTuple):
         return np.all(miss <= np.maximum(1e-9, 10 * self.blur) * terms, axis=1)
 
 
+class Triangle(NamedTuple):
+    """The factor of columns that have been divided by `units`. Its inverse is a whitener."""
+
+    upper: Floats
+    units: Floats
+
+
 class Estimate(NamedTuple):
     coef: Floats  # p × k
     # The solved normal equations have the inverse whitener @ whitener.T. None if p exceeds n.
-    whitener: Floats | Callable[[], Floats] | None = None  # or how to find it
+    whitener: Floats | Triangle | None = None
     inflation: float = 0  # the trace of that inverse, for columns of norm 1
     rank: int | Callable[[], int] = 0
     dependence: Dependence | None = None
@@ -72,7 +79,7 @@ class Solution:
     sizes: Floats  # the norms of its columns
     residual_norm: Floats
     coef: Floats
-    known_whitener: Floats | Callable[[], Floats] | None
+    known_whitener: Floats | Triangle | None
     inflation: float
     known_rank: int | Callable[[], int]
     dependence: Dependence | None
@@ -99,8 +106,9 @@ class Solution:
 
     @property
     def whitener(self) -> Floats | None:
-        if callable(self.known_whitener):
-            self.known_whitener = self.known_whitener()
+        if isinstance(self.known_whitener, Triangle):
+            upper, units = self.known_whitener
+            self.known_whitener = _kernels.divide_rows(_lapack.invert_triangle(upper), units)
         return self.known_whitener
 
     @property
@@ -188,12 +196,13 @@ def solve_large_ridge(rows: Rows, known: Comoments, alpha: float) -> Solution | 
         return None
     residual_norm = np.sqrt((left - penalty) * (left + penalty))
     root: Any
-    if rows.rounding().min() > 1e-8:
-        # These co-moments resolve all that float32 holds, so the rows will not be needed again.
+    # These co-moments resolve all that float32 holds, so the rows are not needed again, unless a
+    # direction rests on the penalty alone: its error then grows as its inflation squared.
+    if rows.rounding().min() > 1e-8 and COMOMENT_ERROR * growth[:p].max() ** 4 < 1e-6:
         summary, root = rootless_factor(rows, known), partial(root_of_comoments, known.matrix)
     else:
         root = (summary := factor_of(rows, REFINED_TOLERANCE, known)).root
-    whitener, inflation = partial(_whitener, design, units), length(growth[:p]) ** 2
+    whitener, inflation = Triangle(design, units[:p]), length(growth[:p]) ** 2
     rank = partial(rank_of, summary, root, sizes[:p], True)
     return Solution(
         summary, True, alpha, root, sizes, residual_norm, coef, whitener, inflation, rank, None
@@ -236,13 +245,9 @@ def _least_squares(root: Floats, sizes: Floats, noise: Floats, weight: float) ->
     if len(design) == p and (growth := length(_lapack.inverse_norms(design))) * limit < 1:
         # Substitution leaves a small residual; multiplying by the inverse would not.
         coef = _kernels.divide_rows(solve_triangle(design, root[:p, p:]), sizes)
-        return Estimate(coef, partial(_whitener, design, sizes), growth * growth, p)
+        return Estimate(coef, Triangle(design, sizes), growth * growth, p)
     system = np.concatenate([design.T, root[:p, p:].T]).T
     return _minimum_norm(*_basic_columns(system, noise, limit), sizes, noise, weight)
-
-
-def _whitener(design: Floats, sizes: Floats) -> Floats:
-    return _kernels.divide_rows(_lapack.invert_triangle(design), sizes)
 
 
 def _independent_directions(design: Floats, noise: Floats) -> Floats:

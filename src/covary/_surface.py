@@ -102,7 +102,7 @@ class RowSurface(Surface):
     @cached_property
     def _raw_products(self) -> tuple[Floats, Floats]:
         """The products between the weighted rows of [X 1], and that last column."""
-        roots = self.columns.root_weights() * math.sqrt(self.factor.weight)
+        roots = self.columns.roots
         return self.columns.gram(centred=False) + roots[:, None] * roots, roots
 
     def skip_ahead(self, start: Floats, rate: float, tol: float, steps: int) -> tuple[Floats, int]:
@@ -141,7 +141,7 @@ class RowSurface(Surface):
 def surface_of(rows: Rows, learning_rate: float | str, max_iter: int) -> Surface:
     """The rows themselves, if they are wide or the steps too few to repay a factor."""
     n, q = rows.table.rows, rows.table.columns
-    few = not isinstance(learning_rate, str) and 10 * max_iter * (n - q / 2) < q * (n + 3 * q)
+    few = not isinstance(learning_rate, str) and 17 * max_iter * (n - q / 2) < q * (n + 1.5 * q)
     if n * q > 2**13 and (is_wide(rows) or few) and (columns := Columns(rows)).ordinary:
         return RowSurface(columns)
     return Surface(factor(rows, REFINED_TOLERANCE if q == 2 else FINAL_TOLERANCE))

@@ -1,16 +1,16 @@
 """More columns than rows: work on the n × n side, reading a block of columns at a time."""
 
 import math
-from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from . import _kernels, _lapack
 from ._comoments import COMOMENT_ERROR
-from ._factor import SMALL, Factor, row_products
-from ._lapack import length, matmul, norms, solve_triangle
+from ._factor import SMALL, Factor
+from ._lapack import length, norms, solve_triangle
+from ._projection import Projection
 from ._rows import Rows
 from ._series import X_MEAN, XX
 from ._solve import Solution, rank_of
@@ -47,54 +47,58 @@ class Columns:
             self.sizes *= math.sqrt(rows.unit) / self.shift[0]
         totals = int(n), weight * rows.unit, divisor * rows.unit
         self.factor = Factor(*totals, means[1], means[2], np.empty((0, q)), rows.rounding())
-        self._only_block: Any = None  # if X makes just one, after the arguments that gave it
 
-    def _blocks(self, columns: range, factors: Floats | None, centred: bool) -> Iterator[Floats]:
-        rows, order = self.rows, "C" if self.rows.table.by_rows else "F"
-        step = max(2**19 // rows.table.rows, 4 * rows.table.rows)
-        shift = self.shift if centred else no_shift(len(self.sizes))
-        scaled = shift[0] if factors is None else np.concatenate([factors, shift[0, self.p :]])
-        scaled = scaled if rows.unit == 1 else scaled * math.sqrt(rows.unit)
-        if columns.start or len(columns) > step:
-            for start in range(0, len(columns), step):
-                yield rows.centred(shift, scaled, columns[start : start + step], order)
-            return
-        if not ((kept := self._only_block) and kept[0] is factors and kept[1] == centred):
-            self._only_block = factors, centred, rows.centred(shift, scaled, columns, order)
-        yield self._only_block[2]
+    @cached_property
+    def _order(self) -> tuple[Any, Floats]:
+        kept, roots = self.rows.heaviest_first()
+        return kept, roots if self.rows.unit == 1 else roots * math.sqrt(self.rows.unit)
+
+    # The rows that come and go, in their order, and the roots of their weights.
+    kept = property(lambda self: self._order[0])
+    roots = property(lambda self: self._order[1])
+
+    def _operands(self, factors: Floats | None, centred: bool) -> tuple[Any, ...]:
+        """For the kernels, which take the rows in the table's order."""
+        kept, roots = self._order
+        if type(kept) is not slice:
+            roots = np.bincount(kept, roots, self.rows.table.rows)
+        return self.rows.table, roots, self._shift(centred), factors, self.p
+
+    def _shift(self, centred: bool) -> Floats:
+        return self.shift if centred else no_shift(len(self.sizes))
 
     def gram(self, factors: Floats | None = None, centred: bool = True) -> Floats:
         """X @ X.T, with the columns times `factors`."""
         check_memory(self.factor.n, self.factor.n, "the matrix of products between rows")
-        blocks = self._blocks(range(self.p), factors, centred)
-        gram = row_products(next(blocks))
-        for block in blocks:
-            gram += row_products(block)
-        return gram
+        gram = _kernels.wide_products(*self._operands(factors, centred))
+        if type(self.kept) is slice:
+            return gram
+        places = self.kept.argsort().argsort()
+        return gram.take(places, 0).take(places, 1)
 
     def combine_rows(
         self, shares: Floats, factors: Floats | None = None, centred: bool = True
     ) -> Floats:
         """shares @ X."""
-        combined, start = np.empty((len(shares), self.p)), 0
-        for block in self._blocks(range(self.p), factors, centred):
-            combined[:, start : (start := start + block.shape[1])] = matmul(shares, block)
-        return combined
+        shares = shares if type(self.kept) is slice else shares[:, self.kept.argsort()]
+        return _kernels.wide_combinations(*self._operands(factors, centred), shares)
 
     def combine_columns(self, coef: Floats, centred: bool) -> Floats:
         """X @ coef."""
-        combined, start = np.zeros((self.factor.n, coef.shape[1])), 0
-        for block in self._blocks(range(self.p), None, centred):
-            combined += matmul(block, coef[start : (start := start + block.shape[1])])
-        return combined
+        projection = Projection(self.factor.shift(self.p, centred), coef)
+        return projection(self.rows.X.table())[self.kept] * self.roots[:, None]
+
+    def copy(self, columns: range, centred: bool) -> Floats:
+        shift = self._shift(centred)
+        copy = self.rows.centred(shift, shift[0], columns)
+        return copy if self.rows.unit == 1 else copy * math.sqrt(self.rows.unit)
 
     def targets(self, centred: bool) -> Floats:
-        return np.concatenate([*self._blocks(range(self.p, len(self.sizes)), None, centred)], 1)
+        return self.copy(range(self.p, len(self.sizes)), centred)
 
     def root_weights(self) -> Floats:
         """The unit vector that centring has removed from every column."""
-        roots = self.rows.heaviest_first()[1]
-        return roots / length(roots)
+        return self.roots / length(self.roots)
 
 
 def solve_wide(rows: Rows, intercept: bool, alpha: float) -> Solution | None:
@@ -129,7 +133,7 @@ def solve_wide(rows: Rows, intercept: bool, alpha: float) -> Solution | None:
         coef += columns.combine_rows(step.T, centred=intercept).T
     rank: Any = n - intercept
     if alpha and n * p <= SMALL:
-        design = next(columns._blocks(range(p), None, intercept))
+        design = columns.copy(range(p), intercept)
         rank = partial(rank_of, factor, design, sizes[:p], intercept)
     elif alpha:
         rank = partial(_rank, gram, stored)

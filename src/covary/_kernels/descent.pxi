@@ -10,7 +10,8 @@ cdef class Slope(Job):
 
     cdef int prepare(self, Py_ssize_t rows, Py_ssize_t columns, double cost) except -1:
         self.p, self.width, self.arena = columns - 1, round_up(columns, 8), Arena()
-        self.cut(rows, cost, round_up(task_length(rows, cost, 2 * LANES), LANES))
+        self.cut(rows, cost, round_up(task_length(rows, cost, 2 * LANES), LANES),
+                 16 if columns < 2**14 else 1)
         self.coef = self.arena.zeros((2 + self.slots) * (self.width + 8))
         self.sums, self.parts = self.coef + self.width, self.coef + 2 * self.width + 8
 
@@ -63,11 +64,9 @@ cdef class RootSlope(Slope):
             for j from first <= j < width by LANES:
                 for k in range(LANES):
                     dots[k] = muladd(load(rows + k * width + j), load(self.coef + j), dots[k])
-            transpose(dots)
-            for k in range(1, LANES):
-                dots[0] += dots[k]
-            squares = muladd(dots[0], dots[0], squares)
-            store(residuals, dots[0])
+            running = totals_of(dots)
+            squares = muladd(running, running, squares)
+            store(residuals, running)
             for j from first <= j < width by LANES:
                 running = load(sums + j)
                 for k in range(LANES):
@@ -148,7 +147,8 @@ def descend(Slope slope not None, double weight, state, double momentum, Py_ssiz
             for j from 0 <= j < width by LANES:
                 at, tolerance = load(point + j), load(tolerances + j)
                 step = 2 * load(rates + j) * muladd(
-                    keep(positive(load(of_x + j)), load(sums + j)), per_weight, load(means + j) * bias)
+                    keep(positive(load(of_x + j)), load(sums + j)), per_weight,
+                    load(means + j) * bias)
                 # A step lost in the parameter's rounding is below any tolerance but 0.
                 tolerance += keep(positive(tolerance), 5e-16 * magnitude(at))
                 moving |= positive(load(rates + j)) & ~less(magnitude(step), tolerance)

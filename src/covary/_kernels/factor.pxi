@@ -2,6 +2,7 @@
 # are in Fortran order.
 
 include "eigen.pxi"
+include "wide.pxi"
 include "small_pca.pxi"
 include "leave_out.pxi"
 

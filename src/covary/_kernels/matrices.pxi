@@ -41,6 +41,19 @@ cdef inline double dot(const double* a, const double* b, Py_ssize_t count) noexc
                         running) + other)
 
 
+cdef inline vec totals_of(const vec* vectors) noexcept nogil:
+    """In each lane, the total of one of LANES vectors."""
+    cdef vec sums[LANES]
+    cdef int i, stage, half
+    for i in range(LANES):
+        sums[i] = vectors[i]
+    for stage in range((LANES > 1) + (LANES > 2) + (LANES > 4)):
+        half = LANES >> (stage + 1)
+        for i in range(half):
+            sums[i] = zip_low(sums[i], sums[i + half]) + zip_high(sums[i], sums[i + half])
+    return sums[0]
+
+
 cdef inline void add_multiple(double* out, double factor, const double* values,
                               Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t i, whole = count // LANES * LANES
@@ -185,25 +198,31 @@ def orient(axes, rounding):
     cdef const double* spacing = doubles(rounding, p)
     result = empty((given.rows, p))
     cdef double* out = doubles(result, given.rows * p)
+    cdef const double* row
     cdef vec sizes
     cdef double largest, sign, tie = 1 - 1e-9
     for j in range(p):
-        tie = 1 - 1e-6 if spacing[j] > 1e-9 else tie
+        if spacing[j] > 1e-9:
+            tie = 1 - 1e-6
+            break
     for i in range(given.rows):
-        for j in range(p):
-            out[j] = entry(given, i, j)[0]
+        row = entry(given, i, 0)
+        if given.across != 1:
+            for j in range(p):
+                out[j] = row[j * given.across]
+            row = out
         sizes = zero()
         for j from 0 <= j < p by LANES:
-            sizes = greater(sizes, magnitude(load_first(out + j, lanes_left(p - j))))
+            sizes = greater(magnitude(load_first(row + j, lanes_left(p - j))), sizes)
         largest = 0
         for j in range(LANES):
             largest = max(largest, lane(sizes, j))
         j = 0
-        while abs(out[j]) < tie * largest:
+        while abs(row[j]) < tie * largest:
             j += 1
-        sign = -1 if out[j] < 0 else 1
-        for j in range(p):
-            out[j] *= sign
+        sign = -1 if row[j] < 0 else 1
+        for j from 0 <= j < p by LANES:
+            store_first(out + j, load_first(row + j, lanes_left(p - j)) * sign, lanes_left(p - j))
         out += p
     return result
 

@@ -11,6 +11,33 @@ cdef double exact_value(double level, const double* x, Py_ssize_t p, const doubl
     return lane(running.high + running.low, 0)
 
 
+cdef int solve_by_triangle(upper, units, double* factors, double* values) except -1:
+    """Multiply the values by the inverse co-moments of columns that are divided by `factors`."""
+    cdef Py_ssize_t j, p = len(units)
+    cdef const double* column = doubles(upper.T, p * p)
+    cdef const double* unit = doubles(units, p)
+    for j in range(p):
+        factors[j] /= unit[j]
+        values[j] = (values[j] * factors[j] - dot(column + j * p, values, j)) / column[j * p + j]
+    for j in range(p - 1, -1, -1):
+        values[j] /= column[j * p + j]
+        add_multiple(values, -values[j], column + j * p, j)
+        values[j] *= factors[j]
+
+
+cdef int solve_by_whitener(whitener, const double* factors, double* values,
+                           double* spare) except -1:
+    """The same, where the columns may be dependent."""
+    cdef Py_ssize_t i, j, p = whitener.shape[0], rank = whitener.shape[1]
+    cdef const double* columns = doubles(whitener.T, p * rank)
+    cdef double* given = <double*>memcpy(spare + p, values, p * sizeof(double))
+    memset(values, 0, p * sizeof(double))
+    for i in range(rank):
+        for j in range(p):
+            spare[j] = columns[i * p + j] * factors[j]
+        add_multiple(values, dot(spare, given, p), spare, p)
+
+
 @cython.final
 cdef class Newton:
     """Newton steps on a regression, in columns scaled by powers of two to norms near 1.
@@ -62,24 +89,23 @@ cdef class Newton:
         return self.alpha * self.centres.scale[j] * coef * self.centres.scale[j]
 
     def step(self, sums, whitener):
-        """Find the next step. Return the residual sum before and after it, and its length."""
-        cdef Py_ssize_t i, j, p = self.p, rank = whitener.shape[1]
-        cdef const double* columns = doubles(whitener.T, p * rank)
+        """Find the next step. Return the residual sum before and after it, and its length.
+
+        `whitener` is a matrix, or a triangle and the units of its columns.
+        """
+        cdef Py_ssize_t j, p = self.p
         cdef double* gradient = doubles(sums, p + 2)
         cdef double residuals = gradient[p], before = gradient[p + 1], squares = 0
         self.move[p] = residuals / self.weight * self.intercept
         cdef double after = before - self.move[p] * residuals
-        cdef double* descent = self.work
-        cdef double* units = descent + p
-        cdef double* column = units + p
         for j in range(p):
             gradient[j] -= self.centres.offset[j] * residuals
-            descent[j], self.move[j] = gradient[j] - self.pull(j, self.at[j]), 0
-            units[j] = self.root_unit / self.centres.scale[j]
-        for i in range(rank):
-            for j in range(p):
-                column[j] = columns[i * p + j] * units[j]
-            add_multiple(self.move, dot(column, descent, p), column, p)
+            self.move[j] = gradient[j] - self.pull(j, self.at[j])
+            self.work[j] = self.root_unit / self.centres.scale[j]
+        if isinstance(whitener, tuple):
+            solve_by_triangle(whitener[0], whitener[1], self.work, self.move)
+        else:
+            solve_by_whitener(whitener, self.work, self.move, self.work + p)
         for j in range(p):
             self.move[p] -= self.centres.offset[j] * self.move[j]
             after -= self.move[j] * (gradient[j] + self.pull(j, self.at[j] + self.move[j]))

@@ -17,7 +17,8 @@ cdef inline vec pair_sums(Products products, int a_power, Py_ssize_t a, int b_po
 
 
 cdef inline mask emit_pairs(const Sums* sums, Shift shift, Py_ssize_t i, Py_ssize_t j,
-                            Statistic wanted, double ddof, double* out, Py_ssize_t p) noexcept nogil:
+                            Statistic wanted, double ddof, double* out,
+                            Py_ssize_t p) noexcept nogil:
     """Write the statistic of column i with a vector of columns from j, above the diagonal and
     below. Return the lanes that need another look."""
     cdef Summary summary

@@ -125,7 +125,8 @@ def residual_sums(Table table not None, Table weights, bint omit, shift, coeffic
     once. `each`, if given, gets every r."""
     cdef Py_ssize_t i, j, p = len(coefficients) - 1, width = round_up(table.columns, LANES)
     cdef ResidualJob job = ResidualJob.__new__(ResidualJob)
-    job.table, job.weights, job.omit, job.p, job.target, job.row = table, weights, omit, p, target, row
+    job.table, job.weights, job.omit = table, weights, omit
+    job.p, job.target, job.row = p, target, row
     job.shift, job.coef = shift_in(shift, table.columns), doubles(coefficients, p + 1)
     job.each = NULL if each is None else doubles(each, stop - row)
     cdef double cost = 8 * (table.columns + 2)

@@ -2,7 +2,8 @@
 # general routes spend longer between their steps than this does on all of them.
 
 cdef bint centre_panel(double* panel, Py_ssize_t rows, Py_ssize_t p, Py_ssize_t width,
-                       const double* weights, vec weight, double divisor, double* out) noexcept nogil:
+                       const double* weights, vec weight, double divisor,
+                       double* out) noexcept nogil:
     """Centre the rows and multiply them by their weights' roots; with a `divisor`, standardise
     too. `out` gets origins, offsets and norms. Return whether the squares are all in range."""
     cdef Py_ssize_t i, j, heaviest = 0
@@ -38,28 +39,6 @@ cdef bint centre_panel(double* panel, Py_ssize_t rows, Py_ssize_t p, Py_ssize_t 
     return True
 
 
-cdef void add_row_products(const double* panel, Py_ssize_t rows, Py_ssize_t width, double* out,
-                           Py_ssize_t out_width) noexcept nogil:
-    """Add the upper triangle of panel @ panel.T, whose rows are a multiple of four."""
-    cdef Py_ssize_t i, j, d, first
-    cdef vec sums[4][4]
-    cdef int a, b
-    for first in range(0, width, 512):
-        for i in range(0, rows, 4):
-            for j in range(i, rows, 4):
-                for a in range(4):
-                    for b in range(4):
-                        sums[a][b] = zero()
-                for d from first <= d < min(first + 512, width) by LANES:
-                    for a in range(4):
-                        for b in range(4):
-                            sums[a][b] = muladd(load(panel + (i + a) * width + d),
-                                                load(panel + (j + b) * width + d), sums[a][b])
-                for a in range(4):
-                    for b in range(4):
-                        out[(i + a) * out_width + j + b] += total(sums[a][b])
-
-
 def small_pca(Table table not None, Table weights, bint omit, bint scale, Py_ssize_t count,
               double resolved):
     """The rows' count, weight and divisor; the columns' origins, offsets and norms; and the
@@ -91,9 +70,11 @@ def small_pca(Table table not None, Table weights, bint omit, bint scale, Py_ssi
         return None
     cdef Lookahead ahead = new_lookahead(arena, 0, n)
     if n < p:
-        add_row_products(panel, round_up(n, 4), width, products, padded)
+        for j in range(0, width, 2 * DEPTH):
+            add_row_products(panel + j, width, min(2 * DEPTH, width - j), 0, n, n, products, padded)
     else:
-        multiply_strips(<const vec*>panel, Layout(1, width // LANES), n, 0, p, products, padded, &ahead)
+        multiply_strips(<const vec*>panel, Layout(1, width // LANES), n, 0, p, products, padded,
+                        &ahead)
     centre_products(products, padded, side, ones + width, ones + width)
     pairs = eigenpairs(arena, reduced(arena, products, side), count)
     if pairs is None:

@@ -1,6 +1,7 @@
 """scikit-learn estimators computed by covary: change the import and keep the rest."""
 
-from ._linear import GradientDescentRegressor, LinearRegression, Ridge
+from ._descent import GradientDescentRegressor
+from ._linear import LinearRegression, Ridge
 from ._pca import PCA
 from ._ridge_search import RidgeCV
 from ._scaler import StandardScaler

@@ -1,20 +1,15 @@
-"""Least squares, ridge and gradient descent as scikit-learn regressors."""
+"""Least squares and ridge as scikit-learn regressors."""
 
 from collections.abc import Callable
 from functools import partial
-from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn import linear_model
-from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import r2_score
-from sklearn.utils import column_or_1d
-from sklearn.utils._param_validation import Interval, StrOptions
 
 from .. import _lapack
 from .._arguments import check_number
-from .._descent import descend
 from .._factor import REFINED_TOLERANCE, Factor, merge
 from .._frames import library_of
 from .._input import as_data, check_aligned, lazy_adapter
@@ -23,7 +18,6 @@ from .._regression import fit_rows
 from .._rows import Rows
 from .._solve import Solution, solve
 from .._statistics import mean, var
-from .._surface import Surface, surface_of
 from .._types import Floats, Values
 from .._wide import is_wide
 from ._base import Attributes, Estimator, Fitted, check_width, fitting, kept_from_fit
@@ -343,77 +337,4 @@ class Ridge(Regressor, linear_model.Ridge):
             problem = self._summary, sample.X.columns, bool(self.fit_intercept), alphas
             solved = partial(solved_ridge, None, *problem, sample.flat, self._dtype)
             self._defer(("coef_", "intercept_"), solved)
-        return self
-
-
-class GradientDescentRegressor(Regressor, RegressorMixin, BaseEstimator):
-    """Least squares by `covary.gradient_descent`, for one target.
-
-    Parameters
-    ----------
-    learning_rate : float or "auto"
-        A number gives plain steps. "auto" standardises the columns and adds momentum.
-    tol : float
-        Stop when every parameter's step is below this. 0 asks for exactly `max_iter` steps.
-    max_iter : int
-        Ending here warns, unless `tol` is 0.
-    history : bool
-        Whether to keep the state after each step in `history_`.
-
-    Attributes
-    ----------
-    coef_, intercept_, n_iter_, converged_, history_, n_features_in_, feature_names_in_
-
-    Examples
-    --------
-    >>> from covary.sklearn import GradientDescentRegressor
-    >>> model = GradientDescentRegressor().fit([[0], [1], [2]], [1, 3, 5])
-    >>> model.converged_, model.coef_.round(6)
-    (True, array([2.]))
-    """
-
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "learning_rate": [Interval(Real, 0, None, closed="neither"), StrOptions({"auto"})],
-        "tol": [Interval(Real, 0, None, closed="left")],
-        "max_iter": [Interval(Integral, 0, None, closed="left")],
-        "history": ["boolean"],
-    }
-
-    def __init__(
-        self,
-        *,
-        learning_rate: float | str = "auto",
-        tol: float = 1e-12,
-        max_iter: int = 100_000,
-        history: bool = False,
-    ) -> None:
-        self.learning_rate, self.tol, self.max_iter = learning_rate, tol, max_iter
-        self.history = history
-
-    @fitting
-    def fit(self, X: Values, y: Values, sample_weight: Values = None) -> Self:
-        """Descend from zero on arrays, data frames or Dask collections, and return self.
-
-        Examples
-        --------
-        >>> from covary.sklearn import GradientDescentRegressor
-        >>> model = GradientDescentRegressor(learning_rate=0.1, tol=0, max_iter=1)
-        >>> model.fit([[0], [1], [2]], [1, 3, 5]).coef_.round(3)
-        array([0.867])
-        """
-        sample = self._sample(X, y, sample_weight)
-        if sample.y and not sample.flat:
-            if sample.y.columns > 1:
-                raise ValueError(f"y should be a 1d array, but has {sample.y.columns} columns")
-            column_or_1d(np.empty((1, 1)), warn=True)  # for its warning about a column vector
-        rows, plan = sample.rows, (self.learning_rate, self.max_iter)
-        surface = surface_of(rows, *plan) if rows else Surface(sample.summary())
-        options = {name: getattr(self, name) for name in self._parameter_constraints}
-        descent = descend(surface, **options)
-        self._begin(sample)
-        self.__dict__.update(
-            published(descent.coef[:, None], np.array([descent.intercept]), True, self._dtype)
-        )
-        self.n_iter_, self.converged_ = descent.n_iter, descent.converged
-        self.history_ = descent.history
         return self
