@@ -8,10 +8,10 @@ cdef class Slope(Job):
     cdef double* sums  # of r times each column, and after `width`, of r² and r
     cdef double* parts  # the same for each slot, `width` + 8 apart
 
-    cdef int prepare(self, Py_ssize_t rows, Py_ssize_t columns, double cost) except -1:
+    cdef int prepare(self, Py_ssize_t rows, Py_ssize_t columns, double cost,
+                     Py_ssize_t length) except -1:
         self.p, self.width, self.arena = columns - 1, round_up(columns, 8), Arena()
-        self.cut(rows, cost, round_up(task_length(rows, cost, 2 * LANES), LANES),
-                 16 if columns < 2**14 else 1)
+        self.cut(rows, cost, length, 16 if columns < 2**14 else 1)
         self.coef = self.arena.zeros((2 + self.slots) * (self.width + 8))
         self.sums, self.parts = self.coef + self.width, self.coef + 2 * self.width + 8
 
@@ -40,7 +40,8 @@ cdef class RootSlope(Slope):
         cdef const double* factor = doubles(scale, given.columns)
         cdef Py_ssize_t i, j, top, rows = round_up(given.rows or 1, LANES)
         self.triangular = triangular
-        self.prepare(rows, given.columns, given.columns / (1.0 + self.triangular))
+        cdef double cost = given.columns / (1.0 + self.triangular)
+        self.prepare(rows, given.columns, cost, round_up(task_length(rows, cost, 2 * LANES), LANES))
         self.root = self.arena.zeros(rows * self.width)
         for top in range(0, given.rows, 8):
             for j in range(top * self.triangular, given.columns):
@@ -92,7 +93,8 @@ cdef class RowSlope(Slope):
     cdef int read_from(self, Table table, Table weights, Shift shift, bint with_gradient) except -1:
         self.table, self.weights, self.shift = table, weights, shift
         self.with_gradient = with_gradient
-        self.prepare(table.rows, table.columns, (1 + with_gradient) * (table.columns + 4))
+        cdef double cost = (1 + with_gradient) * (table.columns + 4)
+        self.prepare(table.rows, table.columns, cost, matvec_task(table, table.rows, cost))
         self.running = self.arena.take(self.threads * (self.width + 512))
 
     cdef void work(self, Task task) noexcept nogil:

@@ -2,7 +2,7 @@
 # value to repay a copy, so floats are read where they lie.
 
 cdef enum:
-    MATVEC_ROWS = 1024
+    MATVEC_ROWS = 2048
     ABREAST = 4  # columns that are read together
     MATVEC_PANEL = ABREAST * MATVEC_ROWS  # values
 
@@ -30,8 +30,14 @@ cdef inline bint goes_by_rows(const Block* block) noexcept nogil:
 cdef inline Py_ssize_t matvec_height(Table table, bint twice) noexcept nogil:
     """Rows to take at a time: if they are needed `twice`, so few that they stay in cache."""
     if goes_by_rows(table.blocks) and table.by_rows:
-        return min(max(MATVEC_PANEL // table.columns // 8 * 8, 8), MATVEC_ROWS // 2)
+        return min(max(MATVEC_PANEL // 2 // table.columns // 8 * 8, 8), 512)
     return min(max(2**16 // table.columns // 8 * 8, 256), MATVEC_ROWS) if twice else MATVEC_ROWS
+
+
+cdef inline Py_ssize_t matvec_task(Table table, Py_ssize_t rows, double cost) noexcept nogil:
+    """Rows per task. Columns stream from memory only if they are read in long runs."""
+    cdef Py_ssize_t least = 8 if table.by_rows else min(max(rows // 2, 8), <Py_ssize_t>MATVEC_ROWS)
+    return round_up(task_length(rows, cost, least), 8)
 
 
 cdef inline vec centred_part(const real* values, Py_ssize_t at, int count,
@@ -55,7 +61,11 @@ cdef void rows_times_vector(const real* values, Py_ssize_t stride, Py_ssize_t ro
     cdef vec sums[LANES]
     cdef Py_ssize_t at[LANES]
     cdef Py_ssize_t i, j, whole = columns // LANES * LANES
-    cdef Py_ssize_t ahead = stride * LANES * (1 + READ_AHEAD // (LANES * 8 * columns))
+    # Long rows are fetched a little ahead of where they are read, and then those that follow.
+    cdef Py_ssize_t length = columns * sizeof(real), near = 1024 // sizeof(real)
+    cdef Py_ssize_t turn = columns - near if length >= 2048 else 0
+    cdef Py_ssize_t ahead = stride * LANES + 1024 - length if turn else (
+        stride * LANES * (1 + READ_AHEAD // (LANES * length)))
     cdef int k
     for k in range(LANES):
         at[k] = k * stride
@@ -65,7 +75,7 @@ cdef void rows_times_vector(const real* values, Py_ssize_t stride, Py_ssize_t ro
             if rows - i < LANES:
                 at[k] = min(k, rows - i - 1) * stride
         for j from 0 <= j < whole by LANES:
-            add_dots(values, at, ahead, j, LANES, shift, coef, sums)
+            add_dots(values, at, 1024 if j < turn else ahead, j, LANES, shift, coef, sums)
         if whole < columns:
             add_dots(values, at, ahead, whole, columns - whole, shift, coef, sums)
         store(out + i, load(out + i) + totals(sums))
@@ -108,7 +118,7 @@ cdef void multiply_row_patch(const real* values, const Patch* patch,
 
 
 cdef inline void multiply_abreast(const real** given, int columns, Py_ssize_t rows,
-                                  Py_ssize_t ahead, Matvec job) noexcept nogil:
+                                  Matvec job) noexcept nogil:
     cdef const real* runs[ABREAST]
     cdef Centre centres[ABREAST]
     cdef vec x[ABREAST]
@@ -121,7 +131,6 @@ cdef inline void multiply_abreast(const real** given, int columns, Py_ssize_t ro
         held[k] = zero() if job.transposed else splat(job.coef[k])
     for i from 0 <= i < rows by LANES:
         for k in range(columns):
-            prefetch(<const char*>(runs[k] + i) + ahead)
             x[k] = centred(load_reals(runs[k] + i) if rows - i >= LANES else
                            load_first_reals(runs[k] + i, rows - i), centres[k])
         for v in range(job.vectors):
@@ -139,25 +148,25 @@ cdef inline void multiply_abreast(const real** given, int columns, Py_ssize_t ro
 
 
 cdef inline void multiply_columns(const real** runs, int columns, Py_ssize_t rows,
-                                  Py_ssize_t ahead, Matvec job) noexcept nogil:
+                                  Matvec job) noexcept nogil:
     """Assigning what is known gives each case its own loop."""
     if job.transposed:
         job.transposed, job.vectors = True, 1
-        multiply_abreast(runs, columns, rows, ahead, job)
+        multiply_abreast(runs, columns, rows, job)
     elif job.vectors == 1:
-        multiply_abreast(runs, columns, rows, ahead, job)
+        multiply_abreast(runs, columns, rows, job)
     else:
-        multiply_abreast(runs, columns, rows, ahead, job)
+        multiply_abreast(runs, columns, rows, job)
 
 
-cdef void multiply_runs(const real** runs, int columns, Py_ssize_t rows, Py_ssize_t ahead,
+cdef void multiply_runs(const real** runs, int columns, Py_ssize_t rows,
                         const Matvec* job) noexcept nogil:
     cdef int k
     if columns == ABREAST:
-        multiply_columns(runs, ABREAST, rows, ahead, job[0])
+        multiply_columns(runs, ABREAST, rows, job[0])
         return
     for k in range(columns):
-        multiply_columns(runs + k, 1, rows, ahead, matvec_from(job, k))
+        multiply_columns(runs + k, 1, rows, matvec_from(job, k))
 
 
 cdef void add_matvec(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t columns,
@@ -166,7 +175,7 @@ cdef void add_matvec(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t co
     cdef double spare[MATVEC_PANEL + LANES]
     cdef const double* runs[ABREAST]
     cdef const Block* block
-    cdef Py_ssize_t ahead, k, count, j = 0
+    cdef Py_ssize_t k, count, j = 0
     cdef Patch patch
     cdef Matvec job
     cdef bint rounded
@@ -186,18 +195,16 @@ cdef void add_matvec(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t co
                 multiply_row_patch(<const double*>patch.data, &patch, &job)
             j += count
             continue
-        count, ahead = 1, 8 * rows
+        count = 1
         while count < min(columns - j, <Py_ssize_t>ABREAST) and (
                 count < patch.columns or not goes_by_rows(block_of(table, j + count))):
             count += 1
-        if patch.columns > ABREAST:
-            ahead = ABREAST * patch.column_stride
         if column_runs(table, row, rows, j, count, spare, MATVEC_ROWS, runs, &rounded) == FLOAT32:
-            multiply_runs(<const float**>runs, count, rows, ahead, &job)
+            multiply_runs(<const float**>runs, count, rows, &job)
         else:
             for k in range(count if rounded else 0):
                 read_column(table, row, rows, j + k, column_centre(whole.shift, j + k),
                             spare + k * MATVEC_ROWS)
                 runs[k], job.shift = spare + k * MATVEC_ROWS, no_shift()
-            multiply_runs(runs, count, rows, ahead, &job)
+            multiply_runs(runs, count, rows, &job)
         j += count

@@ -3,7 +3,7 @@
 cdef inline bint by_vectors(Table table, Py_ssize_t outputs) noexcept:
     """Whether so few outputs are better made one by one than from a copy of the rows."""
     if table.by_rows and goes_by_rows(table.blocks):
-        return outputs == 1 or outputs <= min(table.columns // 16, 3)
+        return outputs == 1 or outputs <= min(table.columns // 16, 3, LANES)
     return outputs <= min(LANES, 2 * table.columns)
 
 
@@ -186,7 +186,8 @@ def project(Table table not None, shift, coefficients, bias, out, bint float32_w
         job.shift = shift_in(shift, p)
     job.lay_out(arena, matrix, bias)
     cdef double cost = 4 + p + 1.5 * k + p * (k if job.by_vectors else round_up(k, LANES)) / 5.0
-    job.cut(n, cost, round_up(task_length(n, cost, 8), 8))
+    job.cut(n, cost, matvec_task(table, n, cost) if job.by_vectors else
+            round_up(task_length(n, cost, 8), 8))
     job.width = panel_width(p)
     job.height = min(round_up(min(job.length, n), 8), min(
         matvec_height(table, False), max(2048 // k // 8 * 8, 256)) if job.by_vectors else max(
