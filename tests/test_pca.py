@@ -13,7 +13,7 @@ pytestmark = pytest.mark.usefixtures("instruction_set")
 
 SHAPES = {"small": (30, 4), "small and wide": (6, 30), "tall": (3000, 4), "wide": (24, 500)}
 SHAPES |= {"many columns": (330, 33), "square": (101, 101)}
-LARGE = (400, 300)  # enough both ways for a few components to come from Krylov's method
+LARGE = (400, 300)  # enough both ways for Krylov's method to have room
 
 
 class Answer:
@@ -120,11 +120,17 @@ def test_few_components_of_a_large_matrix(kind, iterative, monkeypatch):
     """Krylov's method answers where it can vouch for the result, and otherwise gives way."""
     found, top_axes = [], _krylov.top_axes
     monkeypatch.setattr(_krylov, "top_axes", lambda *a: found.append(top_axes(*a)) or found[-1])
+    monkeypatch.setattr(_krylov, "affordable_passes", lambda *_: 9)
     large(kind).check(3)
     assert [pairs is not None for pairs in found] == [iterative]
 
 
-def test_no_result_depends_on_a_seed():
+def test_krylovs_method_is_tried_only_where_it_may_repay():
+    assert _krylov.affordable_passes(20_000, 4000, 20) >= 5 > _krylov.affordable_passes(*LARGE, 3)
+
+
+def test_no_result_depends_on_a_seed(monkeypatch):
+    monkeypatch.setattr(_krylov, "affordable_passes", lambda *_: 9)
     state = np.random.get_state()
     first = covary.pca(large("tied").X, 3).components
     assert np.random.get_state()[2] == state[2]

@@ -417,3 +417,16 @@ def test_extreme_units_raise_no_warning(options, shape, rng):
         for total in [X[:, -1], X[:, 0] * 2]:
             fit = covary.regress(np.c_[X[:, :-1], total] * x_unit, y * y_unit, **options)
             assert f"rank = {fit.rank}" in fit.summary()
+
+
+@pytest.mark.parametrize("alpha", [0, 2])
+def test_gaps_that_leave_fewer_rows_than_columns(alpha, rng):
+    X, y = sample(rng, (44, 40)), rng.standard_normal(44)
+    X[::5, 3] = nan
+    kept, weights = np.arange(44) % 5 > 0, rng.lognormal(0, 2, 44)
+    rows = centred(np.c_[X, y][kept], weights[kept, None]) * np.sqrt(weights[kept, None])
+    left, values, right = np.linalg.svd(rows[:, :-1], full_matrices=False)
+    expected = (rows[:, -1] @ left * values / (values**2 + alpha))[:34] @ right[:34]
+    fit = covary.regress(X, y, alpha=alpha, weights=weights, nan_policy="omit")
+    assert (fit.n, fit.rank) == (35, 34)
+    assert_near(fit.coef, expected, 1e-9, np.linalg.norm(expected))

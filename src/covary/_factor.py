@@ -23,7 +23,7 @@ REFINED_TOLERANCE = 1e-7
 _SMALL_TOLERANCE = 1e-11
 
 _CHEAP_COPY = 20_000  # values, up to which QR costs less than setting up a further pass
-REFIT_BELOW = 1e-6
+_REFIT_BELOW = 1e-6  # as in series.pxi
 _RESOLVED = 3e-7  # a part of a column that its co-moments can tell from nothing
 _NEGLIGIBLE = 1e-11  # a part of a column whose own rounding cannot matter
 
@@ -185,13 +185,16 @@ def _of_pair(rows: Rows, tolerance: float) -> tuple[list[float], Floats, Floats]
         one = rows.column_summaries()
         s = one[: XX + 1, 0].tolist()
         return s[:3], one[X_MEAN], np.array([[math.sqrt(s[XX]) / s[X_MEAN][0]]])
-    x, y = (rows.X, rows.y) if rows.y else (rows.X.take([0]), rows.X.take([1]))
-    s = summarise(x.table(), y.table(), rows.weight_table, rows.omit, "summary")[:, 0].tolist()
+    blocks = rows.X.blocks + (rows.y.blocks if rows.y else [])
+    if len(blocks) == 1:
+        blocks = blocks[0].T if type(blocks[0]) is np.ndarray else rows.X.take([0, 1]).blocks
+    x, y = _kernels.Table([blocks[0]]), _kernels.Table([blocks[1]])
+    s = summarise(x, y, rows.weight_table, rows.omit, "summary")[:, 0].tolist()
     x_norm, y_scale = math.sqrt(s[XX]), s[Y_MEAN][0]
     along, across = s[SLOPE] * x_norm, math.sqrt(s[RESIDUAL])
     # That kernel takes a residual sum by subtraction, to 1e-7 at worst, unless it is so small a
     # part of y's squares that it has to be measured afresh.
-    afresh = across < 0.9 * math.sqrt(REFIT_BELOW) * abs(along)
+    afresh = across < 0.9 * math.sqrt(_REFIT_BELOW) * abs(along)
     if tolerance < 1e-7 and across * math.sqrt(tolerance) < 2e-7 * abs(along) and not afresh:
         return None
     root = np.array([[x_norm / s[X_MEAN][0], along / y_scale], [0, across / y_scale]])

@@ -16,12 +16,14 @@ def block_size(count: int) -> int:
 
 
 def affordable_passes(n: int, p: int, count: int) -> int:
-    """How many passes cost about half of forming and decomposing the smaller Gram matrix."""
+    """How many passes cost a little less than forming and decomposing the smaller Gram matrix."""
     short, block = min(n, p), block_size(count)
     if short < 2 * block:
         return 0
-    direct = n * p * short / 2 + 4 * short**3
-    return min(int(direct / 2 / (n * p * (2 * block + 24))), short // (2 * block), 30)
+    # In multiply-adds. Besides its pass, a step orthogonalises a block and makes many calls.
+    direct = n * p * short / 2 + 3 * short**3
+    step = n * p * (2 * block + 24) + 150 * p * block**2 + 1.5e7
+    return min(int(0.7 * direct / step), short // (2 * block), 30)
 
 
 def top_axes(

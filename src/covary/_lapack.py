@@ -186,13 +186,11 @@ def svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
     if matrix.shape[0] < matrix.shape[1]:  # LAPACK is faster on the tall transpose
         right, values, left = svd(matrix.T)
         return left.T, values, right.T
-    lapack = _linalg().lapack
-    for driver, workspace in (
-        (lapack.dgesdd, lapack.dgesdd_lwork),
-        (lapack.dgesvd, lapack.dgesvd_lwork),
-    ):
-        size = int(workspace(*matrix.shape, 1, 0)[0])
-        left, values, right, failed = driver(matrix, 1, 0, size)
+    lapack, (rows, columns) = _linalg().lapack, matrix.shape
+    for driver in (lapack.dgesdd, lapack.dgesvd):
+        left, values, right, failed = driver(
+            matrix, 1, 0, 4 * columns**2 + 71 * columns + 64 * min(rows, 2 * columns) + rows
+        )
         if not failed:
             return left, values, right
     raise np.linalg.LinAlgError("neither of LAPACK's SVD drivers converged")

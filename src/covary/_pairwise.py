@@ -19,10 +19,12 @@ def pairwise_matrix(rows: Rows, statistic: str, ddof: float) -> Floats | None:
     Return None if the plain matrix is the same and faster.
     """
     n, p = rows.table.rows, rows.table.columns
-    if rows.weights is None and n * p <= 1024 and p <= 16:
-        matrix = _kernels.small_pairwise(rows.table, statistic, ddof)
-        if matrix is not None:
-            return matrix
+    if (
+        n <= 1024
+        and (n + 24) * p * (p + 8) <= 1e5
+        and (matrix := _pair_by_pair(rows, statistic, ddof)) is not None
+    ):
+        return matrix
     if p <= 3:  # a tile would be mostly padding
         matrix = np.empty((p, p))
         _fill_as_series(
@@ -33,10 +35,12 @@ def pairwise_matrix(rows: Rows, statistic: str, ddof: float) -> Floats | None:
     summaries = rows.column_summaries()
     if summaries[COUNT].min() == n:
         return None
+    if n <= 64 and (matrix := _pair_by_pair(rows, statistic, ddof)) is not None:
+        return matrix
     shift = summaries[X_MEAN]
     if not _kernels.all_finite(shift):
         shift[1:, ~np.isfinite(shift[1])] = 0
-    keep_gaps = Rows(rows.X, None, rows.weights, "propagate")
+    keep_gaps = Rows(rows.X, None, rows.weights, "propagate", 1.0, rows.table)
     products = sum_products(keep_gaps, shift, pairwise=True)
     counts = squared = None
     if rows.weights is not None:
@@ -45,6 +49,11 @@ def pairwise_matrix(rows: Rows, statistic: str, ddof: float) -> Floats | None:
     for i, others in doubts.items():
         _fill_as_series(matrix, rows, [i] * len(others), others, statistic, ddof)
     return matrix
+
+
+def _pair_by_pair(rows: Rows, statistic: str, ddof: float) -> Floats | None:
+    """For so few rows that laying out the tiles would be most of the work."""
+    return _kernels.small_pairwise(rows.table, statistic, ddof) if rows.weights is None else None
 
 
 def _fill_as_series(

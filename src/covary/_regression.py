@@ -211,6 +211,8 @@ def regression_from(
 
 def fit_rows(rows: Rows, intercept: bool, alpha: float) -> Solution:
     """Solve by the fastest route that keeps the coefficients within 1e-9."""
+    if rows.omit and rows.table.rows < 2 * rows.table.columns:
+        rows = rows.without_gaps()  # too few rows may be left
     if is_wide(rows) and (solution := solve_wide(rows, intercept, alpha)):
         return solution
     assert rows.y is not None

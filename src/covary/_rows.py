@@ -18,11 +18,17 @@ class Rows:
     __slots__ = ("X", "nan_policy", "omit", "table", "unit", "weight_table", "weights", "y")
 
     def __init__(
-        self, X: Data, y: Data | None, weights: Any, nan_policy: str, unit: float = 1.0
+        self,
+        X: Data,
+        y: Data | None,
+        weights: Any,
+        nan_policy: str,
+        unit: float = 1.0,
+        table: Any = None,
     ) -> None:
         self.X, self.y, self.weights, self.unit = X, y, weights, unit
         self.nan_policy, self.omit = nan_policy, nan_policy == "omit"
-        self.table = _kernels.Table(X.blocks if y is None else X.blocks + y.blocks)
+        self.table = table or _kernels.Table(X.blocks if y is None else X.blocks + y.blocks)
         self.weight_table = None if weights is None else _kernels.Table([weights])
 
     @classmethod
@@ -60,8 +66,14 @@ class Rows:
         if not self.omit:
             return self
         complete = complete_rows(self.table)
-        weights = complete if self.weights is None else self.weights * complete
-        return Rows(self.X, self.y, self.weights if complete.all() else weights, "raise", self.unit)
+        weights = self.weights
+        if not complete.all():
+            weights = complete if weights is None else weights * complete
+        return Rows(self.X, self.y, weights, "raise", self.unit, self.table)
+
+    def present(self) -> int:
+        """How many rows have weight, whether or not they have gaps."""
+        return self.table.rows if self.weights is None else int(np.count_nonzero(self.weights))
 
     def refuse_nonfinite(self) -> None:
         """Raise for the first infinity, or for the first NaN unless the policy allows it."""

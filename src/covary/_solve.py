@@ -165,13 +165,8 @@ def solve(factor: Factor, p: int, intercept: bool, alpha: float) -> Solution:
     if estimate.rank == p and len(root) == len(sizes):
         residual_norm = norms(root[p:, p:])
     else:
-        residual_norm = _residual_norms(root, estimate.coef)
+        residual_norm = _kernels.residual_norms(np.asfortranarray(root), estimate.coef)
     return Solution(factor, intercept, alpha, root, sizes, residual_norm, *estimate)
-
-
-@quietly
-def _residual_norms(root: Floats, coef: Floats) -> Floats:
-    return norms(root[:, len(coef) :] - matmul(root[:, : len(coef)], coef))
 
 
 def solve_large_ridge(rows: Rows, known: Comoments, alpha: float) -> Solution | None:

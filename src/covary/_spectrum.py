@@ -119,7 +119,7 @@ def by_fastest_route(rows: Rows, choice: Choice, scale: bool) -> Spectrum:
     n, p = rows.table.rows, rows.table.columns
     if small := _by_one_copy(rows, choice or p, scale):
         return small
-    if p == 1 or (p == 2 and n > 4096) or (n * p <= SMALL and n < 16):
+    if p < 3 or (n * p <= SMALL and n < 16):
         return of_factor(factor(rows, FINAL_TOLERANCE), scale)
     single = rows.X.output_type() is np.float32
     few = isinstance(choice, int) and _krylov.affordable_passes(n, p, choice) >= 5

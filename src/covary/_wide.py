@@ -22,6 +22,7 @@ _AT_ONCE = 2**15  # columns, whose whole summaries are held together
 
 def is_wide(rows: Rows) -> bool:
     n, p = rows.table.rows, rows.X.columns
+    n = rows.present() if n <= 2 * p else n
     return n <= p and n * p > (SMALL if n == p else 256)
 
 

@@ -166,6 +166,23 @@ def intercepts(means, coefficients):
     return result
 
 
+def residual_norms(root, coefficients):
+    """For each target in a root, the norm of what its coefficients leave of it."""
+    cdef Matrix coef = matrix_in(coefficients)
+    cdef Py_ssize_t j, k, rows = len(root)
+    cdef const double* columns = doubles(root.T, rows * (coef.rows + coef.columns))
+    result = empty(coef.columns)
+    cdef double* out = doubles(result, coef.columns)
+    cdef Arena arena = Arena()
+    cdef double* left = arena.take(rows)
+    for k in range(coef.columns):
+        memcpy(left, columns + (coef.rows + k) * rows, rows * sizeof(double))
+        for j in range(coef.rows):
+            add_multiple(left, -entry(coef, j, k)[0], columns + j * rows, rows)
+        out[k] = norm_of(left, rows, 1)
+    return result
+
+
 def stored_noise(sizes, means, rounding, double root_weight):
     """The rounding in each column as stored, as a fraction of its size about the mean. 0 for a
     constant."""

@@ -78,9 +78,10 @@ def small_pairwise(Table table not None, str statistic, double ddof):
     cdef double* panel = arena.zeros((n + 3) * width)
     cdef Shift shift = Shift(panel + n * width, panel + (n + 1) * width, panel + (n + 2) * width)
     fill_with(1, shift.scale, p)
-    read(table, 0, n, 0, p, shift, panel, width)
+    cdef Py_ssize_t pilot = min(n, 64)
+    read(table, (n - pilot) // 2, pilot, 0, p, shift, panel, width)
     for j from 0 <= j < p by LANES:
-        store(shift.origin + j, pilot_origin(panel + j, NULL, NULL, n, width))
+        store(shift.origin + j, pilot_origin(panel + j, NULL, NULL, pilot, width))
     read(table, 0, n, 0, p, shift, panel, width)
     matrix = empty((p, p))
     cdef double* out = doubles(matrix, p * p)

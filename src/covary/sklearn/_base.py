@@ -113,7 +113,7 @@ class Estimator(BaseEstimator):
         """Forget any earlier fit, and note the columns of this one."""
         X, state = sample.X, self.__dict__
         labels = X.labels()
-        strings = {isinstance(label, str) for label in labels} if labels else ()
+        strings = {issubclass(kind, str) for kind in set(map(type, labels))} if labels else ()
         if len(strings) > 1:
             raise TypeError(
                 "Feature names are only supported if all input features have string names; "

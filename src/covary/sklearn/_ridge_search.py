@@ -23,7 +23,6 @@ from .._ridge_cv import (
     weighted,
     wide_leave_one_out,
 )
-from .._rows import Rows
 from .._types import Floats, Values
 from .._wide import Columns
 from ._base import Attributes, fitting
@@ -159,7 +158,7 @@ class RidgeCV(Regressor, linear_model.RidgeCV):
 
     def _by_leave_one_out(self, sample: Sample, alphas: Floats, to_scorer: Attributes) -> _Search:
         rows, p, intercept = sample.rows, sample.X.columns, bool(self.fit_intercept)
-        if rows and _count_present(rows) <= p + intercept and (columns := Columns(rows)).ordinary:
+        if rows and rows.present() <= p + intercept and (columns := Columns(rows)).ordinary:
             errors, path = wide_leave_one_out(columns, intercept, alphas)
             search = self._scored(sample, errors, to_scorer)
             return search if path is None else search._replace(summary=columns.factor, path=path)
@@ -223,10 +222,6 @@ class RidgeCV(Regressor, linear_model.RidgeCV):
         model._begin(sample)
         model.__dict__.update(self._with_intercepts(sample, train, coef.T, np.float64))
         return model
-
-
-def _count_present(rows: Rows) -> int:
-    return rows.table.rows if rows.weights is None else int(np.count_nonzero(rows.weights))
 
 
 def _of_rows(value: Any, rows: Any, n: int) -> Any:
