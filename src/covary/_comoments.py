@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from . import _kernels
 from ._rows import Rows
 from ._tables import check_memory, pad_columns
@@ -55,9 +53,4 @@ def comoments(rows: Rows, *, single: bool = False) -> Comoments:
 
 def derived_comoments(rows: Rows, mean: Floats, derive: Floats) -> tuple[Floats, Floats]:
     """With D = centred rows @ derive: the co-moments of the columns with D, and of D with D."""
-    products = sum_products(rows, mean, derive)
-    (p, k), first = derive.shape, products.first_kept
-    sums = products.sums()
-    matrix = products.values[: first + k, :k] - np.outer(sums, sums[first:] / products.totals()[1])
-    own = np.triu(matrix[first:])
-    return matrix[:p], own + np.triu(own, 1).T
+    return sum_products(rows, mean, derive).with_derived()

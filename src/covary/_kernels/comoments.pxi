@@ -35,6 +35,7 @@ cdef struct Pass:
     double* recent
     double* last  # the products with a last column that has a vector to itself
     bint has_last
+    vec* dots  # where the columns are few, the lanes of their products, and then their `Powers`
 
 
 @cython.final
@@ -57,6 +58,8 @@ cdef class Products(Job):
     cdef Tally* tallies  # one per slot, or none if the tasks share the total by its columns
     cdef Pass* passes
     cdef Py_ssize_t width, cells, recent_blocks, row, stop
+    cdef Py_ssize_t few  # the columns, derived ones included, if they are few enough for dots
+    cdef double* lost  # what adding up the tallies has rounded away
     cdef readonly Py_ssize_t padded, first_kept, columns
     cdef readonly object values
 
@@ -78,6 +81,8 @@ cdef class Products(Job):
         cdef Py_ssize_t kept = derived or (3 * p if pairwise else p)
         cdef double cost = p + 12 + p * (4 * p if pairwise else 2 * derived or p / 2.0) / 5.0
         cdef Py_ssize_t longest = round_up(<Py_ssize_t>(2**30 / cost) + 1, 256)
+        if p + derived <= FEW_COLUMNS and n >= 96 and not (pairwise or single):
+            self.few, cost = p + derived, 2 + 1.5 * p + p * (2 * derived or p / 2.0) / 5.0
         if kept <= 64 or (kept <= 1024 and n >= 8 * kept):
             # Each task has its own matrix, so give it enough rows to be worth one.
             self.share_rows(cost, task_length(n, cost, min(16 * kept, n // 2 or 1, longest)))
@@ -90,6 +95,7 @@ cdef class Products(Job):
         cdef Py_ssize_t slot, powers = 3 * round_up(self.columns, LANES)
         if rows < self.table.rows:
             self.tallies = <Tally*>scratch.array(self.slots, sizeof(Tally))
+            self.lost = scratch.zeros(self.cells)
             for slot in range(self.slots):
                 scratch.leave_gap()
                 self.tallies[slot].products = scratch.take(self.cells + powers)
@@ -117,12 +123,21 @@ cdef class Products(Job):
         cdef Py_ssize_t height = min(block_height(self.columns, self.columns - self.first_kept),
                                      round_up(rows, LANES))
         cdef Pass* job
+        height = DOT_ROWS // (1 + (self.few > 5)) if self.few else height
         self.recent_blocks = <Py_ssize_t>sqrt(rows // height) + 8
         self.passes = <Pass*>arena.array(self.threads, sizeof(Pass))
         for thread in range(self.threads):
             arena.leave_gap()
             job = &self.passes[thread]
             job.height, job.width = height, panel_width(self.columns)
+            job.roots = arena.take(height) if self.omit or self.row_weights else NULL
+            job.ahead = new_lookahead(arena, height * p * (rows > 2 * height and (
+                not self.few or (p > 3 and self.table.rows * p > 2**20))), max(3 * height, p))
+            if self.few:
+                job.stage = arena.take(round_up(self.few, SQUARE) * DOT_STEP)
+                memset(job.stage + self.few * DOT_STEP, 0, (round_up(self.few, SQUARE) - self.few) * DOT_STEP * 8)
+                job.dots = <vec*>arena.take(LANES * self.few * (round_up(self.few, SQUARE) + 3))
+                continue
             job.stage = job.panel = arena.zeros(height * job.width)
             job.at = Layout(1, job.width // LANES)
             if self.single or self.columns > 64:  # the odd row staggers the strips across cache sets
@@ -130,9 +145,7 @@ cdef class Products(Job):
                 job.panel = arena.take(job.at.strip * round_up(self.columns, FLOAT_LANES))
                 if self.single:
                     memset(job.panel, 0, job.at.strip * round_up(self.columns, FLOAT_LANES) * 8)
-            job.roots = arena.take(height) if self.omit or self.row_weights else NULL
             job.last = arena.zeros(4 * job.width)
-            job.ahead = new_lookahead(arena, height * p * (rows > 2 * height), max(height, p))
             job.recent = NULL
             if whole and rows > 2 * self.recent_blocks * height and self.cells < 2**17:
                 job.recent = arena.zeros(self.cells)
@@ -141,7 +154,7 @@ cdef class Products(Job):
     cdef void work(self, Task task) noexcept nogil:
         cdef Pass job = self.passes[task.thread]
         cdef Tally* tally = &self.total
-        cdef Py_ssize_t rows, blocks = 0, row = self.row, stop = self.stop
+        cdef Py_ssize_t row = self.row, stop = self.stop
         job.left, job.right = self.first_kept, self.columns
         if self.tallies:
             tally, row, stop = &self.tallies[task.slot], task.start, task.stop
@@ -149,46 +162,93 @@ cdef class Products(Job):
             memset(tally.products, 0, (self.cells + 3 * round_up(self.columns, LANES)) * 8)
         else:
             job.left, job.right = self.boundary(task.start), self.boundary(task.stop)
+        job.weights = no_sums().weights if job.roots else unit_weights(splat(stop - row))
+        if self.few:
+            self.sum_dots(&job, row, stop, tally)
+        else:
+            self.sum_tiles(&job, row, stop, tally)
+        if job.right == self.columns:
+            add_weights(&tally.weights, pooled_weights(job.weights) if job.roots else job.weights)
+
+    cdef void sum_dots(self, Pass* job, Py_ssize_t row, Py_ssize_t stop, Tally* tally) noexcept nogil:
+        cdef Py_ssize_t i, j, rows, end, q = self.few, p = self.table.columns
+        cdef Py_ssize_t first = p if self.derive else 0, padding = self.first_kept - first
+        cdef Powers* powers = <Powers*>(job.dots + q * round_up(q, SQUARE))
+        cdef double* sums
+        while row < stop:
+            end = min(row + self.recent_blocks * job.height, stop)
+            memset(job.dots, 0, q * (round_up(q, SQUARE) + 3) * sizeof(vec))
+            while row < end:
+                rows = min(job.height, end - row)
+                look_ahead(&job.ahead, self.table, row + rows, min(job.height, stop - row - rows))
+                read_columns(self.table, row, rows, self.shift, job.stage, DOT_STEP)
+                if job.roots:
+                    weigh_rows(self.row_weights, row, rows, False, NULL, 0, 0, job.roots)
+                    drop_incomplete(job.stage, rows, p * self.omit, job.roots)
+                    self.take_roots(job, rows)
+                for j in range(p, q):
+                    combine_columns(job.stage, rows, p, self.derive + j - p,
+                                    round_up(q - p, PADDING), job.stage + j * DOT_STEP)
+                for j in range(q):
+                    weigh_column(job.stage + j * DOT_STEP, rows, job.roots, &powers[j])
+                add_all_dots(job.stage, rows, first, q, job.dots, &job.ahead)
+                row += rows
+            for i in range(q):
+                end = i + padding * (i >= p)
+                sums = <double*>&tally.powers[end // LANES] + end % LANES
+                sums[0] += total(powers[i].first)
+                sums[2 * LANES] += any_lane(~equal(powers[i].bits, zero()))
+                for j in range(max(i, first), q):
+                    tally.products[end * self.width + j - first] += total(job.dots[i * q + j])
+
+    cdef void sum_tiles(self, Pass* job, Py_ssize_t row, Py_ssize_t stop, Tally* tally) noexcept nogil:
+        cdef Py_ssize_t rows, blocks = 0
         cdef bint is_last = job.right == self.columns  # only that part sums the columns themselves
         job.powers = tally.powers if is_last else <Powers*>(job.last + job.width)
         job.has_last = is_last and self.columns % LANES == 1 and not self.single and (
             self.columns - self.first_kept in (1, self.columns))
         job.recent = job.recent if job.recent else tally.products
-        job.weights = no_sums().weights if job.roots else unit_weights(splat(stop - row))
         while row < stop:
             rows = min(job.height, stop - row)
             look_ahead(&job.ahead, self.table, row + rows, min(job.height, stop - row - rows))
-            self.prepare_block(&job, row, rows)
-            self.multiply_block(&job, rows)
+            self.prepare_block(job, row, rows)
+            self.multiply_block(job, rows)
             row, blocks = row + rows, blocks + 1
             if row == stop or blocks % self.recent_blocks == 0:
-                self.flush(&job, tally.products)
-        if is_last:
-            add_weights(&tally.weights, pooled_weights(job.weights) if job.roots else job.weights)
+                self.flush(job, tally.products)
 
     cdef int gather(self, int slot, bint is_first) except -1:
         cdef Py_ssize_t i
+        cdef vec part, error
         if self.tallies:
             add_weights(&self.total.weights, self.tallies[slot].weights)
             for i in range(round_up(self.columns, LANES) // LANES):
                 add_powers(&self.total.powers[i], self.tallies[slot].powers[i])
             for i in range(self.cells // LANES):
-                (<vec*>self.total.products)[i] += (<vec*>self.tallies[slot].products)[i]
+                part = (<vec*>self.tallies[slot].products)[i] + (<vec*>self.lost)[i]
+                error = sum_error((<vec*>self.total.products)[i], part)
+                (<vec*>self.lost)[i] = keep(is_number(error), error)
+                (<vec*>self.total.products)[i] += part
+
+    cdef void take_roots(self, Pass* job, Py_ssize_t rows) noexcept nogil:
+        """Add up a block's weights, and leave in their place the root of their power."""
+        cdef Weights block = no_sums().weights
+        cdef Py_ssize_t i
+        cdef vec weight
+        for i from 0 <= i < rows by LANES:
+            weight = load(job.roots + i)
+            add_weight(&block, weight)
+            if self.power < 2 and self.row_weights is not None:
+                store(job.roots + i,
+                      root(weight) if self.power else keep(positive(weight), splat(1)))
+        add_weights(&job.weights, block)
 
     cdef void prepare_block(self, Pass* job, Py_ssize_t row, Py_ssize_t rows) noexcept nogil:
-        cdef Py_ssize_t i, p = self.table.columns, derived = self.columns - self.padded
-        cdef Weights block = no_sums().weights
-        cdef vec weight
+        cdef Py_ssize_t p = self.table.columns, derived = self.columns - self.padded
         read(self.table, row, rows, 0, p, self.shift, job.stage, job.width)
         if job.roots != NULL:
             weigh_rows(self.row_weights, row, rows, self.omit, job.stage, job.width, p, job.roots)
-            for i from 0 <= i < rows by LANES:
-                weight = load(job.roots + i)
-                add_weight(&block, weight)
-                if self.power < 2:
-                    store(job.roots + i,
-                          root(weight) if self.power else keep(positive(weight), splat(1)))
-            add_weights(&job.weights, block)
+            self.take_roots(job, rows)
         if self.derive != NULL:
             multiply_rows(job.stage, job.width, rows, p, <const vec*>self.derive, derived,
                           job.stage + self.padded, job.width, &job.ahead)
@@ -237,14 +297,22 @@ cdef class Products(Job):
         return (<Py_ssize_t>lane(self.total.weights.count, 0), lane(self.total.weights.total, 0),
                 lane(divisor_of(self.total.weights), 0))
 
-    def sums(self):
-        """The weighted sum of each column."""
-        result = empty(self.columns)
-        cdef double* out = doubles(result, self.columns)
-        cdef Py_ssize_t j
+    def with_derived(self):
+        """The co-moments of the table's columns with the derived ones, and of those."""
+        cdef Py_ssize_t i, j, at, p = self.table.columns, k = self.columns - self.padded
+        result = empty((p + k, k))
+        cdef double* out = doubles(result, (p + k) * k)
+        cdef double* sums = self.arena.take(self.columns + LANES)
         for j from 0 <= j < self.columns by LANES:
-            store_first(out + j, self.total.powers[j // LANES].first, lanes_left(self.columns - j))
-        return result
+            store(sums + j, self.total.powers[j // LANES].first)
+        cdef double weight = lane(self.total.weights.total, 0)
+        for i in range(p + k):
+            at = i if i < p else self.padded + i - p
+            for j in range(k):
+                out[i * k + j] = out[(p + j) * k + i - p] if j < i - p else (
+                    self.total.products[at * self.width + j]
+                    - sums[at] * (sums[self.padded + j] / weight))
+        return result[:p], result[p:]
 
     def settle(self, bint last):
         """The means, as a shift, and the centred co-moments, which take the place of `values`.

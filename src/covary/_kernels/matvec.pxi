@@ -40,11 +40,6 @@ cdef inline Py_ssize_t matvec_task(Table table, Py_ssize_t rows, double cost) no
     return round_up(task_length(rows, cost, least), 8)
 
 
-cdef inline vec centred_part(const real* values, Py_ssize_t at, int count,
-                             Centre centre) noexcept nogil:
-    return centred(load_first_reals(<const real*>(<const char*>values + at), count), centre)
-
-
 cdef inline void add_dots(const real* values, const Py_ssize_t* at, Py_ssize_t ahead, Py_ssize_t j,
                           int count, Shift shift, const double* coef, vec* sums) noexcept nogil:
     cdef Centre centre = load_centre(shift, j, count)

@@ -61,6 +61,11 @@ cdef inline int lanes_left(Py_ssize_t count) noexcept nogil:
     return <int>min(count, <Py_ssize_t>LANES)
 
 
+cdef inline vec centred_part(const real* values, Py_ssize_t at, int count,
+                             Centre centre) noexcept nogil:
+    return centred(load_first_reals(<const real*>(<const char*>values + at), count), centre)
+
+
 cdef inline void shift_down(const real* values, Py_ssize_t row_stride, Py_ssize_t rows,
                             Py_ssize_t ahead, int count, Centre centre, double* panel,
                             Py_ssize_t width) noexcept nogil:
@@ -339,6 +344,50 @@ cdef void read(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column,
     if read_rounded(table, row, rows, column, columns, shift, panel, width):
         for j in range(columns):
             add_rounding(table, row, rows, column + j, shift.scale[j], panel + j, width)
+
+
+cdef void turn_rows(const real* values, const Patch* patch, int count, Centre centre, double* out,
+                    Py_ssize_t step) noexcept nogil:
+    """Copy `count` <= LANES columns of rows, centred, to columns `step` apart."""
+    cdef Py_ssize_t i, rows = patch.rows, stride = patch.row_stride
+    cdef vec square[LANES]
+    cdef int k
+    for i from 0 <= i < rows by LANES:
+        for k in range(LANES):
+            prefetch(<const char*>values + (RUN + k) * stride)
+            square[k] = centred_part(values, min(k, rows - i - 1) * stride if rows - i < LANES else
+                                     k * stride, count, centre)
+        transpose(square)
+        for k in range(LANES):
+            if k < count:
+                store(out + k * step + i, square[k])
+        values = <const real*>(<const char*>values + LANES * stride)
+
+
+cdef void read_columns(Table table, Py_ssize_t row, Py_ssize_t rows, Shift shift, double* out,
+                       Py_ssize_t step) noexcept nogil:
+    """Copy at most RUN rows, centred, to columns `step` apart, with zeros up to a whole vector."""
+    cdef double spare[LANES * RUN]
+    cdef const Block* block
+    cdef Py_ssize_t j = 0
+    cdef Patch patch
+    cdef int count
+    while j < table.columns:
+        block = block_of(table, j)
+        patch = patch_at(block, row, j)
+        count = lanes_left(patch.columns)
+        if not (block.by_rows and count > LANES // 4 and float_rows(&patch, rows, count, spare)):
+            count = 1
+            read_column(table, row, rows, j, column_centre(shift, j), out + j * step)
+        elif patch.kind == FLOAT32:
+            turn_rows(<const float*>patch.data, &patch, count, load_centre(shift, j, count),
+                      out + j * step, step)
+        else:
+            turn_rows(<const double*>patch.data, &patch, count, load_centre(shift, j, count),
+                      out + j * step, step)
+        j += count
+    for j in range(table.columns if rows % LANES else 0):
+        store(out + j * step + rows, zero())
 
 
 cdef void write(Patch target, Patch panel) noexcept nogil:

@@ -1,0 +1,97 @@
+# The products of a few columns, as dot products along the rows. Unlike a tile, these waste no lanes
+# and compute one triangle only.
+
+cdef enum:
+    FEW_COLUMNS = LANES + 3
+    DOT_ROWS = 256
+    DOT_STEP = DOT_ROWS + 8  # from one column to the next
+    SQUARE = 3 + (LANES == 8)  # columns a side, whose sums and values fill the registers
+
+
+cdef inline void add_dots_of(const double* left, const double* right, Py_ssize_t rows, int width,
+                             bint diagonal, vec* out, Py_ssize_t step,
+                             Lookahead* ahead) noexcept nogil:
+    """Add the lanes of SQUARE columns times each of `width` others to rows `step` apart."""
+    cdef const char** lines = ahead.lines + ahead.next
+    cdef vec sums[SQUARE][SQUARE]
+    cdef vec a[SQUARE]
+    cdef vec b
+    cdef Py_ssize_t row
+    cdef int i, j, each = 1 + width // 2
+    ahead.next = min(ahead.next + each * divide_up(rows, LANES), ahead.count)
+    for i in range(SQUARE):
+        for j in range(width):
+            sums[i][j] = zero()
+    for row from 0 <= row < rows by LANES:
+        for i in range(each):
+            prefetch(lines[i])
+        lines += each
+        for i in range(SQUARE):
+            a[i] = load(left + i * DOT_STEP + row)
+        for j in range(width):
+            b = a[j] if diagonal else load(right + j * DOT_STEP + row)
+            for i in range(j + 1 if diagonal else SQUARE):
+                sums[i][j] = muladd(a[i], b, sums[i][j])
+    for j in range(width):
+        for i in range(j + 1 if diagonal else SQUARE):
+            out[i * step + j] += sums[i][j]
+
+
+cdef void add_all_dots(const double* columns, Py_ssize_t rows, Py_ssize_t first, Py_ssize_t count,
+                       vec* out, Lookahead* ahead) noexcept nogil:
+    """Add the products of each column from `first` on with those up to it, to rows of `count`.
+    The columns and those rows are padded to a multiple of SQUARE."""
+    cdef Py_ssize_t i, j = first
+    cdef bint whole
+    while j < count:
+        whole = j % SQUARE == 0 and count - j >= SQUARE
+        for i from 0 <= i <= j by SQUARE:
+            if not whole:
+                add_dots_of(columns + i * DOT_STEP, columns + j * DOT_STEP, rows, 1, False,
+                            out + i * count + j, count, ahead)
+            elif i == j:
+                add_dots_of(columns + i * DOT_STEP, NULL, rows, SQUARE, True, out + i * count + j,
+                            count, ahead)
+            else:
+                add_dots_of(columns + i * DOT_STEP, columns + j * DOT_STEP, rows, SQUARE, False,
+                            out + i * count + j, count, ahead)
+        j += SQUARE if whole else 1
+
+
+cdef void combine_columns(const double* columns, Py_ssize_t rows, Py_ssize_t count,
+                          const double* shares, Py_ssize_t step, double* out) noexcept nogil:
+    cdef Py_ssize_t i, j
+    cdef vec value
+    for i from 0 <= i < rows by LANES:
+        value = zero()
+        for j in range(count):
+            value = muladd(load(columns + j * DOT_STEP + i), splat(shares[j * step]), value)
+        store(out + i, value)
+
+
+cdef void drop_incomplete(const double* columns, Py_ssize_t rows, Py_ssize_t count,
+                          double* weights) noexcept nogil:
+    cdef Py_ssize_t i, j
+    cdef mask complete
+    for i from 0 <= i < rows by LANES:
+        complete = is_number(zero())
+        for j in range(count):
+            complete &= is_number(load(columns + j * DOT_STEP + i))
+        store(weights + i, keep(complete, load(weights + i)))
+
+
+cdef void weigh_column(double* column, Py_ssize_t rows, const double* roots,
+                       Powers* sums) noexcept nogil:
+    """Multiply a column by the roots of the weights, if there are any, and add it up."""
+    cdef vec x, factor, first = zero(), other = zero()
+    cdef words bits = splat_word(0)
+    cdef Py_ssize_t i
+    for i from 0 <= i < rows by LANES:
+        x = load(column + i)
+        if roots:
+            factor = load(roots + i)
+            x = keep(positive(factor), x)
+            store(column + i, x * factor)
+        bits |= to_bits(x)
+        first, other = other, muladd(x * factor, factor, first) if roots else first + x
+    add_powers(sums, Powers(first + other, zero(), from_bits(bits)))
