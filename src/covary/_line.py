@@ -10,7 +10,7 @@ from ._arguments import check_choice
 from ._convert import joinable
 from ._inference import two_sided_pvalues
 from ._input import as_data, lazy_adapter
-from ._series import Series
+from ._series import Series, answer_plainly
 from ._types import Floats, NanPolicy, Result, Values, read_only
 
 METHODS = ("ols", "orthogonal")
@@ -123,6 +123,12 @@ def fit_line(
     """
     if method not in METHODS:
         check_choice("method", method, METHODS)
+    if (
+        weights is None
+        and y is not None
+        and ((fields := answer_plainly(method, x, y, axis, 1, nan_policy)) is not None)
+    ):
+        return line_from(fields, method) if x.ndim == 1 else Line(fields, method)
     if lazy := lazy_adapter(x, y, weights):
         return lazy.fit_line(x, y, method, axis, weights, nan_policy)
     series = Series(x, as_data(y, "y"), weights, axis)

@@ -159,6 +159,21 @@ def is_series(values: Values) -> bool:
     return is_readable(values) and 0 < values.ndim < 3 and values.size > 0
 
 
+def answer_plainly(
+    statistic: str, x: Values, y: Values, axis: int | None, ddof: float, nan_policy: str
+) -> Floats | None:
+    """As `Series.answer`, or None unless the arguments are plain arrays of one shape. Lining up
+    takes as long as summing 15,000 values."""
+    if not (is_series(x) and (y is None or (is_series(y) and y.shape == x.shape))):
+        return None
+    if type(axis) is not int or not 0 <= axis < x.ndim or nan_policy not in ("propagate", "omit"):
+        return None
+    left = _kernels.Table([x.T if axis else x])
+    right = None if y is None else _kernels.Table([y.T if axis else y])
+    omit = nan_policy == "omit"
+    return _kernels.summarise_series(left, right, None, omit, statistic, ddof, 0, left.columns)
+
+
 def _table(data: Data, shape: tuple[int, ...]) -> "_kernels.Table":
     return _kernels.Table(data.blocks, False, 1 if data.shape == shape else math.prod(shape[1:]))
 

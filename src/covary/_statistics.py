@@ -20,8 +20,10 @@ from ._input import (
 from ._pairwise import pairwise_matrix
 from ._projection import output_like
 from ._rows import Rows
-from ._series import XX, Series, is_series, summarise
+from ._series import XX, Series, answer_plainly
 from ._types import Floats, NanPolicy, Values
+
+_MATRIX_POLICIES = (*NAN_POLICIES, "pairwise")
 
 
 def mean(
@@ -266,10 +268,9 @@ def _per_series(
 ) -> Any:
     if ddof != 1 and ddof != 0:
         check_number("ddof", ddof)
-    plain = y is None and weights is None and axis == 0 and nan_policy in ("propagate", "omit")
-    if plain and is_series(x):
-        # Nothing has to be lined up, which would take as long as a thousand values do.
-        values = summarise(_kernels.Table([x]), None, None, nan_policy == "omit", statistic, ddof)
+    if weights is None and (
+        (values := answer_plainly(statistic, x, y, axis, ddof, nan_policy)) is not None
+    ):
         return values.item() if x.ndim == 1 else values[0]
     if lazy := lazy_adapter(x, y, weights):
         return lazy.per_series(statistic, x, y, axis, ddof, weights, nan_policy)
@@ -284,7 +285,7 @@ def _per_series(
 def _matrix(
     statistic: str, x: Values, axis: int | None, ddof: float, weights: Values, nan_policy: str
 ) -> Any:
-    check_choice("nan_policy", nan_policy, (*NAN_POLICIES, "pairwise"))
+    check_choice("nan_policy", nan_policy, _MATRIX_POLICIES)
     ddof = check_number("ddof", ddof)
     if lazy := lazy_adapter(x, weights):
         return lazy.matrix(statistic, x, axis, ddof, weights, nan_policy)

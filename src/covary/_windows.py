@@ -22,6 +22,7 @@ from ._times import DURATIONS, read_times
 from ._types import Floats, Values
 
 _EVERY_ROW = 2**60
+_FLOAT64 = np.dtype(np.float64)
 _OF_ONE_SERIES = ("mean", "var", "std")
 
 
@@ -70,7 +71,7 @@ class Windows(Subsets):
         if not (plain and statistic in _OF_ONE_SERIES and is_series(x)):
             return super()._statistic(statistic, x, y, ddof, weights, nan_policy)
         # Nothing has to be lined up or labelled, which would take as long as 10,000 values do.
-        values = Statistic(x.shape, order="F")
+        values = Statistic(x.shape, _FLOAT64, None, 0, None, "F")
         values._labels = statistic, NoneType, [None]
         answer = _kernels.Answer(statistic, x.size, ddof, self._min_count, 1, values)
         self._scan(_kernels.Table([x]), None, None, True, answer)

@@ -48,9 +48,8 @@ cdef inline vec zero() noexcept nogil:
     return splat(0)
 
 
-cdef inline bint any_bits(words v, long long wanted) noexcept nogil:
-    """Whether any lane has any of the wanted bits, which must not be the sign alone."""
-    return any_lane(~equal(from_bits(v & splat_word(wanted)), zero()))
+cdef inline bint any_negative(words v) noexcept nogil:
+    return any_lane(~equal(from_bits(v >> 63), zero()))
 
 
 cdef inline vec magnitude(vec v) noexcept nogil:

@@ -67,7 +67,7 @@ cdef inline bint all_are_finite(const double* values, Py_ssize_t count) noexcept
     for i from 0 <= i < count by LANES:
         x = load_first(values + i, lanes_left(count - i))
         spoiled |= to_bits(x - x)
-    return not any_bits(spoiled, 1LL << 62)
+    return not any_lane(~equal(from_bits(spoiled), zero()))
 
 
 @cython.final

@@ -4,7 +4,10 @@ cdef enum:
     PIECE = 1024  # rows that are scanned at a time
     SPAN = 2 * PIECE  # rows that are read at a time
     SPAN_ROOM = SPAN + 3 * LANES
-    PIECE_ROOM = PIECE + LANES
+    SHORT_RUN = 256  # rows of short segments that are scanned at a time, and at most one more
+    PIECE_ROOM = PIECE + SHORT_RUN + 8
+    X_ORIGINS = 5  # where a window's origins are stored: in place of the `bits` of its sums
+    Y_ORIGINS = 8
 
 
 cdef struct Mode:
@@ -35,6 +38,10 @@ cdef inline bint is_weighted(Mode mode) noexcept nogil:
 cdef inline bint is_usable(const Source* source, const double* row, Mode mode) noexcept nogil:
     return row[0] == row[0] and (not mode.paired or row[SPAN_ROOM] == row[SPAN_ROOM]) and (
         not (mode.general and source.has_weights) or row[2 * SPAN_ROOM] > 0)
+
+
+cdef inline void anchor_at(Source* source, const double* row, Mode mode) noexcept nogil:
+    source.x_origin, source.y_origin = splat(row[0]), splat(row[SPAN_ROOM] if mode.paired else 0)
 
 
 cdef inline void each_row(const Source* source, const double* rows, mask present, Mode mode,
@@ -102,11 +109,18 @@ cdef inline vec scan_lanes(Sums* sums, vec rates, int direction, Mode mode) noex
     return scan_step(sums, rates, 4 * direction, mode)
 
 
+cdef inline void carry_on(Sums* sums, Sums* carry, vec rates, int direction,
+                          Mode mode) noexcept nogil:
+    """Scan the lanes on from `carry`, which then holds them all."""
+    add_faded(sums, carry, scan_lanes(sums, rates, direction, mode), mode)
+    move_sums(sums, direction * LANES, carry)
+
+
 cdef inline bint is_kept(int field, Mode mode) noexcept nogil:
     """Whether this mode uses that vector of a `Sums`."""
     return (mode.counted if field == 0 else is_weighted(mode) if field == 1 else
             is_weighted(mode) and mode.squares if field == 2 else True if field == 3 else
-            mode.squares if field == 4 else mode.paired and field != 5 and field != 8)
+            mode.squares if field == 4 else mode.paired and field != X_ORIGINS and field != Y_ORIGINS)
 
 
 cdef inline void put_sums(const Sums* sums, double* out, Py_ssize_t step, Mode mode) noexcept nogil:
@@ -164,11 +178,46 @@ cdef inline void scan_suffixes(const Source* source, const double* rows, Py_ssiz
     cdef Sums sums, carry = later[0]
     while i >= 0:
         each_row(source, rows + i, present, mode, &sums)
-        scan_lanes(&sums, splat(1), -1, mode)
-        add_sums(&sums, &carry, mode.paired)
+        carry_on(&sums, &carry, splat(1), -1, mode)
         put_sums(&sums, out + i, PIECE_ROOM, mode)
-        move_sums(&sums, -LANES, &carry)
         i, present = i - LANES, is_number(zero())
+
+
+cdef inline void put_window(const Sums* sums, const Source* source, double* out,
+                            Mode mode) noexcept nogil:
+    put_sums(sums, out, PIECE_ROOM, mode)
+    if mode.paired or mode.general or not mode.squares:  # a variance needs no origin
+        store(out + X_ORIGINS * PIECE_ROOM, source.x_origin)
+    if mode.paired:
+        store(out + Y_ORIGINS * PIECE_ROOM, source.y_origin)
+
+
+cdef inline void scan_prefixes(const Source* source, const double* rows, Py_ssize_t count,
+                               const Sums* earlier, const double* suffixes,
+                               const Py_ssize_t* starts, Py_ssize_t first_start, Mode mode,
+                               double* out, Sums* prefix) noexcept nogil:
+    """Store each row's window: the rows up to it, and either the earlier ones or a suffix, which
+    is the next or that of its start. The last vector of prefixes is left in `prefix`."""
+    cdef Py_ssize_t i, k
+    cdef Py_ssize_t places[LANES]
+    cdef vec rates = source.rate
+    cdef Sums window, carry = earlier[0] if mode.fading else no_sums()
+    prefix[0] = carry
+    for i from 0 <= i < count by LANES:
+        each_row(source, rows + i, is_number(zero()), mode, prefix)
+        if mode.fading and mode.general and source.has_rates:
+            rates = load(rows + i + 3 * SPAN_ROOM)
+        carry_on(prefix, &carry, rates, 1, mode)
+        window = prefix[0] if mode.fading else earlier[0]
+        if not mode.fading:
+            if starts:
+                for k in range(LANES):
+                    places[k] = starts[min(i + k, count - 1)] - first_start
+                get_sums(suffixes, PIECE_ROOM, places, mode, &window)
+            elif suffixes:
+                get_sums(suffixes + i, PIECE_ROOM, NULL, mode, &window)
+            add_sums(&window, prefix, mode.paired)
+        put_window(&window, source, out + i, mode)
 
 
 cdef inline void sum_directly(Source* source, const double* rows, Py_ssize_t count, Mode mode,
@@ -213,14 +262,22 @@ cdef inline mask has_faded(vec value) noexcept nogil:
     return positive(value) & less(value, splat(1e-250))
 
 
-cdef inline mask summarise_window(const Sums* sums, const Source* source, Mode mode,
+cdef inline mask summarise_window(const double* stored, vec rows, bint for_line, Mode mode,
                                   Summary* out) noexcept nogil:
-    """Summarise the sums, and return the lanes in which they may have lost digits."""
+    """Summarise windows of so many rows. Return the lanes that may have lost digits."""
     cdef mask lost = positive(zero())
-    summarise(sums, Centre(splat(1), source.x_origin, zero()),
-              Centre(splat(1), source.y_origin, zero()), mode.paired, out)
+    cdef Centre x = no_centre(), y = no_centre()
+    cdef Sums sums
+    get_sums(stored, PIECE_ROOM, NULL, mode, &sums)
+    x.origin = load(stored + X_ORIGINS * PIECE_ROOM)
+    y.origin = load(stored + Y_ORIGINS * PIECE_ROOM)
+    if not mode.counted:
+        sums.weights.count = rows
+    if not is_weighted(mode):
+        sums.weights.total = sums.weights.count
+    summarise(&sums, x, y, mode.paired, out)
     if not mode.paired:  # only a line needs the whole mean in its origin
-        out.x = Centre(splat(1), source.x_origin, sums.x.first / out.weight)
+        out.x = Centre(splat(1), x.origin, sums.x.first / out.weight)
         out.xx = centred_squares(sums.x, out.x.offset)
     if not is_weighted(mode):
         out.divisor = out.count - 1
@@ -228,6 +285,8 @@ cdef inline mask summarise_window(const Sums* sums, const Source* source, Mode m
         lost = cancels(sums.x, out.weight, mode)
     if mode.paired:
         lost |= cancels(sums.y, out.weight, mode)
+    if mode.paired and for_line:
+        lost |= less(out.residual, sums.y.second * 1e-8) & less(splat(2), out.count)
     if mode.fading and mode.counted:
         lost |= (positive(out.count) & less(out.weight, splat(1e-100))) | (
             has_faded(sums.weights.pairs) if mode.squares else lost)
@@ -237,23 +296,22 @@ cdef inline mask summarise_window(const Sums* sums, const Source* source, Mode m
 cdef void read_span(Table table, Py_ssize_t column, Span* span, int slot) noexcept nogil:
     cdef Py_ssize_t i, rows = span.stop - span.first
     cdef double* out = span.values + slot * SPAN_ROOM
-    cdef Centre centre = no_centre()
-    cdef Patch patch = patch_at(block_of(table, column), span.first, column)
-    span.extreme |= read_rounded_column(table, span.first, rows, column, &centre, out)
-    store(out + rows, splat(out[0]))
-    if slot == 3 or INT8 <= patch.kind <= UINT64 and patch.rows >= rows:
+    cdef const Block* block = block_of(table, column)
+    cdef const double* values = column_values(block, span.first, rows, column, out, &span.extreme)
+    if slot == 3 or INT8 <= block.chunks.kind <= UINT64 and block.chunk_count == 1:
+        if values != out:
+            memcpy(out, values, rows * sizeof(double))
         return
-    # Adding 257 to an exponent within ±256 makes its first two bits 10.
-    cdef words odd = splat_word(0)
+    # Sizes are ordered as their bits are, so the sign of a difference compares them.
+    cdef words size, nan, gaps = splat_word(0), extreme = gaps
+    cdef vec x
     for i from 0 <= i < rows by LANES:
-        odd |= (to_bits(load(out + i)) + splat_word(257LL << 52)) ^ splat_word(1LL << 62)
-    if not any_bits(odd, 3LL << 61):
-        return
-    cdef vec size
-    cdef mask numbers = is_number(zero()), extreme = ~numbers
-    for i from 0 <= i < rows by LANES:
-        size = magnitude(load(out + i))
-        numbers &= is_number(size)
-        extreme |= needs_scale(size) if slot < 2 else needs_scale(size * 1e-23)
-    span.gaps |= any_lane(~numbers)
-    span.extreme |= any_lane(extreme)
+        prefetch(<const char*>(values + i) + READ_AHEAD)
+        x = load(values + i) if rows - i >= LANES else load_first(values + i, rows - i)
+        store(out + i, x)
+        size = to_bits(magnitude(x))
+        nan = to_bits(splat(INFINITY)) - size
+        gaps |= nan
+        extreme |= (to_bits(splat(1e77)) - size) & ~nan | (size - to_bits(splat(1e-77))) & -size
+    span.gaps |= any_negative(gaps)
+    span.extreme |= any_negative(extreme)

@@ -13,10 +13,6 @@ cdef enum:
     COLUMNS_TOGETHER = 16  # that take turns, if they share their cache lines
 
 
-cdef enum Way:
-    DIRECTLY, IN_SEGMENTS, IN_PIECES  # as windows get longer
-
-
 cdef struct Scan:
     # How far one column has come.
     Sums done  # the segment's rows so far
@@ -33,6 +29,7 @@ cdef struct Bench:
     # A thread's working memory.
     Span heads, tails
     double* suffixes
+    double* windows  # the sums of the rows in hand
     Scan* scans[COLUMNS_TOGETHER]
 
 
@@ -73,10 +70,6 @@ cdef class WindowJob(Job):
         scan.counted |= span.gaps
         return span.values + (first - span.first)
 
-    cdef inline void anchor_at(self, Scan* scan, const double* row, Mode mode) noexcept nogil:
-        scan.source.x_origin, scan.adrift = splat(row[0]), False
-        scan.source.y_origin = splat(row[SPAN_ROOM] if mode.paired else 0)
-
     cdef inline void begin_segment(self, Bench* bench, Scan* scan, Py_ssize_t limit,
                                    Mode mode) noexcept nogil:
         """Find its end and its origin, and sum each piece of its tail but the first."""
@@ -89,7 +82,8 @@ cdef class WindowJob(Job):
         first = scan.tail if row - scan.tail < PIECE else row
         rows = self.rows_at(bench, scan, first, min(scan.stop, row + PIECE), limit, &bench.heads)
         if not mode.counted or is_usable(&scan.source, rows + (row - first), mode):
-            self.anchor_at(scan, rows + (row - first), mode)
+            anchor_at(&scan.source, rows + (row - first), mode)
+            scan.adrift = False
         cdef bint wanted = scan.adrift
         piece = (row - scan.tail) // PIECE
         scan.later[piece] = no_sums()
@@ -99,8 +93,8 @@ cdef class WindowJob(Job):
             rows = self.rows_at(bench, scan, first, first + max(count, 1), 0, &bench.tails)
             for i in range(count - 1 if wanted else -1, -1, -1):
                 if is_usable(&scan.source, rows + i, mode):  # it is the last to leave
-                    self.anchor_at(scan, rows + i, mode)
-                    wanted, scan.adrift = False, True
+                    anchor_at(&scan.source, rows + i, mode)
+                    wanted = False
                     break
             if piece:
                 scan.later[piece - 1] = scan.later[piece]
@@ -136,55 +130,33 @@ cdef class WindowJob(Job):
                 return i
         return count
 
-    cdef inline mask answer_piece(self, Scan* scan, const double* rows, Py_ssize_t count,
-                                  const double* suffixes, Py_ssize_t first_start, Way way, Mode mode,
-                                  Statistic statistic) noexcept nogil:
-        """Answer for the next rows, and return whether any lost digits. Entry 0 of `suffixes` is
-        for a window that starts at row `first_start`."""
-        cdef double* out = self.answer.data + scan.column * self.rows + scan.row
-        cdef const Py_ssize_t* starts = self.reach.starts
-        cdef double ddof = self.answer.ddof, min_count = self.answer.min_count
-        cdef Py_ssize_t i, f, size = self.answer.size, row = scan.row, reach = self.reach.rows
-        cdef Py_ssize_t places[LANES]
-        cdef vec fields[SUMMARY_FIELDS]
+    cdef inline void sum_piece(self, Bench* bench, Scan* scan, const double* rows, Py_ssize_t count,
+                               Py_ssize_t first_start, Mode mode) noexcept nogil:
+        """Sum the windows of the next rows. Entry 0 of the suffixes starts at `first_start`."""
+        cdef const Py_ssize_t* starts = self.reach.starts + scan.row if self.reach.starts else NULL
         cdef Source source = scan.source
-        cdef Sums window, done = no_sums(), prefix = no_sums(), carry = no_sums()
-        if way == IN_PIECES:
-            get_sums(<const double*>&scan.done, LANES, NULL, mode, &done)
-        cdef vec rates = source.rate, longest = splat(<double>self.reach.rows)
-        cdef vec counts = lane_numbers() + splat(row + 1)
+        cdef Sums done, last
+        get_sums(<const double*>&scan.done, LANES, NULL, mode, &done)
+        scan_prefixes(&source, rows, count, &done, NULL if scan.growing else bench.suffixes,
+                      starts if mode.counted else NULL, first_start, mode, bench.windows, &last)
+        if not mode.fading:
+            add_sums(&last, &done, mode.paired)
+        pick_lane(&last, (count - 1) % LANES, mode, &scan.done)
+
+    cdef inline bint answer_rows(self, const double* windows, Py_ssize_t column, Py_ssize_t row,
+                                 Py_ssize_t count, Mode mode, Statistic statistic) noexcept nogil:
+        """Answer from the sums of some windows, and return whether any lost digits. As a loop of
+        its own, its divisions overlap."""
+        cdef double* out = self.answer.data + column * self.rows + row
+        cdef double ddof = self.answer.ddof, min_count = self.answer.min_count
+        cdef Py_ssize_t i, f, size = self.answer.size
+        cdef vec fields[SUMMARY_FIELDS]
+        cdef vec longest = splat(self.reach.rows), counts = lane_numbers() + splat(row + 1)
         cdef mask lost, any_lost = positive(zero())
         cdef Summary summary
-        cdef int k
-        if mode.fading:
-            carry = done
         for i from 0 <= i < count by LANES:
-            if way == DIRECTLY:
-                sum_directly(&source, rows + i, reach, mode, &window)
-            else:
-                each_row(&source, rows + i, is_number(zero()), mode, &prefix)
-                if mode.fading and mode.general and source.has_rates:
-                    rates = load(rows + i + 3 * SPAN_ROOM)
-                add_faded(&prefix, &carry, scan_lanes(&prefix, rates, 1, mode), mode)
-                move_sums(&prefix, LANES, &carry)
-                window = prefix
-            if not mode.fading and way != DIRECTLY:
-                window = done
-                if mode.counted and way == IN_PIECES and starts:
-                    for k in range(LANES):
-                        places[k] = starts[row + min(i + k, count - 1)] - first_start
-                    get_sums(suffixes, PIECE_ROOM, places, mode, &window)
-                elif way == IN_SEGMENTS or suffixes:
-                    get_sums(suffixes + i, PIECE_ROOM, NULL, mode, &window)
-                add_sums(&window, &prefix, mode.paired)
-            if not mode.counted:
-                window.weights.count = lesser(counts, longest) if way == IN_PIECES else longest
-                counts += splat(LANES)
-            if not is_weighted(mode):
-                window.weights.total = window.weights.count
-            lost = summarise_window(&window, &source, mode, &summary)
-            if mode.paired and statistic >= LINE:
-                lost |= less(summary.residual, window.y.second * 1e-8) & less(splat(2), summary.count)
+            lost = summarise_window(windows + i, lesser(counts, longest), statistic >= LINE, mode,
+                                    &summary)
             evaluate(&summary, statistic, ddof, min_count, fields)
             if count - i >= LANES:
                 for f in range(field_count(statistic)):
@@ -193,95 +165,101 @@ cdef class WindowJob(Job):
                 lost &= less(lane_numbers(), splat(count - i))
                 for f in range(field_count(statistic)):
                     store_first(out + f * size + i, fields[f], count - i)
-            any_lost |= lost
-        if way == IN_PIECES and row + count < scan.stop:
-            if not mode.fading:
-                add_sums(&prefix, &done, mode.paired)
-            pick_lane(&prefix, (count - 1) % LANES, mode, &scan.done)
-        return any_lost
+            any_lost, counts = any_lost | lost, counts + splat(LANES)
+        return any_lane(any_lost)
 
-    cdef inline bint slide_short(self, Bench* bench, Scan* shared, Py_ssize_t limit, Mode mode,
-                                 Statistic statistic) noexcept nogil:
-        """If windows are short, answer for whole segments within one span, which need no state,
-        for as long as they start with a usable row. Return whether there were any."""
-        cdef Py_ssize_t count, first = shared.row, before = self.reach.rows - 1
+    cdef inline Py_ssize_t sum_short(self, Bench* bench, Scan* scan, Py_ssize_t limit,
+                                     Mode mode) noexcept nogil:
+        """If windows are short, sum a few whole segments, which need no state, for as long as
+        they start with a usable row. Return how many rows that was."""
+        cdef Py_ssize_t i, count, done = 0, before = self.reach.rows - 1
         if self.reach.starts or before >= PIECE:
-            return False
-        cdef Py_ssize_t stop = min(first + before + 1, limit)
-        shared.spoiled = False
-        cdef const double* rows = before + self.rows_at(bench, shared, first - before, stop, limit,
-                                                        &bench.heads)
-        if shared.spoiled or (shared.counted and not mode.counted):
-            return False
-        cdef Scan scan
-        scan.source, scan.column, scan.row = shared.source, shared.column, first
-        cdef Sums nothing = no_sums()
+            return 0
+        scan.spoiled = scan.growing = False
+        cdef const double* rows = before + self.rows_at(
+            bench, scan, scan.row - before, min(scan.row + before + 1, limit), limit, &bench.heads)
+        cdef Py_ssize_t left = bench.heads.stop - scan.row
         cdef double* suffixes = bench.suffixes
-        cdef mask lost = positive(zero())
-        stop = bench.heads.stop
+        cdef double* windows = bench.windows
+        cdef Source source = scan.source
+        cdef Sums sums, nothing = no_sums()
+        if scan.counted and not mode.counted:
+            return 0
         if before < FEW_ROWS:
-            lost = self.answer_piece(&scan, rows, stop - first, NULL, 0, DIRECTLY, mode, statistic)
-            scan.row = stop
-        while scan.row < (limit if stop == limit else stop - before) and (
-                not mode.counted or is_usable(&scan.source, rows, mode)):
-            count = min(before + 1, stop - scan.row)
-            self.anchor_at(&scan, rows, mode)
-            scan_suffixes(&scan.source, rows - before, before, &nothing, mode, suffixes)
-            lost |= self.answer_piece(&scan, rows, count, suffixes, 0, IN_SEGMENTS, mode, statistic)
-            rows, scan.row = rows + count, scan.row + count
-        if any_lane(lost):
-            self.mark(scan.column, first, scan.row)
-        shared.row = shared.stop = scan.row
-        shared.growing = False
-        return scan.row > first
+            done = min(left, <Py_ssize_t>SHORT_RUN)
+            for i from 0 <= i < done by LANES:
+                sum_directly(&source, rows + i, before + 1, mode, &sums)
+                put_window(&sums, &source, windows + i, mode)
+            return done
+        left -= 0 if bench.heads.stop == limit else before
+        while done < min(left, <Py_ssize_t>SHORT_RUN) and (
+                not mode.counted or is_usable(&source, rows + done, mode)):
+            count = min(before + 1, limit - scan.row - done)
+            anchor_at(&source, rows + done, mode)
+            scan_suffixes(&source, rows + done - before, before, &nothing, mode, suffixes)
+            scan_prefixes(&source, rows + done, count, &nothing, suffixes, NULL, 0, mode,
+                          windows + done, &sums)
+            done += count
+        return done
+
+    cdef inline Py_ssize_t sum_next(self, Bench* bench, Scan* scan, Py_ssize_t first_wanted,
+                                    Py_ssize_t limit, Mode mode) noexcept nogil:
+        """Sum the windows of the next few rows, and return how many. Before `first_wanted` only
+        the last is summed. Return -1 at gaps, if the mode cannot take them."""
+        cdef Py_ssize_t i, count, piece, stop, first = 0, row = scan.row
+        cdef const double* rows
+        cdef Sums later
+        if not mode.fading and row == scan.stop:
+            count = self.sum_short(bench, scan, limit, mode)
+            if count:
+                scan.stop += count
+                return count
+            self.begin_segment(bench, scan, limit, mode)
+        stop = min(row + self.piece, scan.stop, first_wanted if row < first_wanted else limit)
+        if not (mode.fading or scan.growing):
+            first = start_of(self.reach, row)
+            piece = (first - scan.tail) // PIECE
+            i = min(scan.tail + (piece + 1) * PIECE, scan.anchor)
+            if i - scan.tail == (piece + 1) * PIECE:
+                stop = last_starting_by(self.reach, i - 1, row, stop) + 1
+            later = scan.later[piece]
+            add_sums(&later, &scan.done, mode.paired)
+            rows = self.rows_at(bench, scan, first, max(i, first + 1), 0, &bench.tails)
+            scan_suffixes(&scan.source, rows, i - first, &later, mode, bench.suffixes)
+        rows, count = self.rows_at(bench, scan, row, stop, limit, &bench.heads), stop - row
+        if scan.counted and not mode.counted:
+            scan.done.weights.count = splat(row)
+            scan.stop = scan.stop if scan.growing else row
+            return -1
+        if mode.fading or scan.growing:
+            count = self.follow_mean(scan, rows, count, mode)
+        for i in range(count if mode.counted and scan.adrift else 0):
+            if is_usable(&scan.source, rows + i, mode):
+                count, scan.stop = i, scan.stop if scan.growing else row + i
+                break
+        if row < first_wanted:
+            add_all_rows(&scan.source, rows, count, mode, &scan.done)
+        elif count:
+            self.sum_piece(bench, scan, rows, count, first, mode)
+        return count
 
     cdef inline void advance(self, Bench* bench, Scan* scan, Py_ssize_t first_wanted,
                              Py_ssize_t until, Py_ssize_t limit, Mode mode,
                              Statistic statistic) noexcept nogil:
-        """Answer for pieces that start before `until`. Stop early at gaps that the mode lacks."""
-        cdef Py_ssize_t i, row, count, piece, first = 0, stop
-        cdef const double* rows
-        cdef double* suffixes
-        cdef Sums later
-        cdef bint lost = False
+        """Answer for pieces that start before `until`, or up to gaps that the mode cannot take."""
+        cdef Py_ssize_t count
+        cdef bint doubtful
         while scan.row < until:
-            if not mode.fading and scan.row == scan.stop:
-                if self.slide_short(bench, scan, limit, mode, statistic):
-                    continue
-                self.begin_segment(bench, scan, limit, mode)
-            row, suffixes = scan.row, NULL
-            stop = min(row + self.piece, scan.stop if row >= first_wanted else
-                       min(first_wanted, scan.stop))
-            if not (mode.fading or scan.growing):
-                first = start_of(self.reach, row)
-                piece = (first - scan.tail) // PIECE
-                i = min(scan.tail + (piece + 1) * PIECE, scan.anchor)
-                if i - scan.tail == (piece + 1) * PIECE:
-                    stop = last_starting_by(self.reach, i - 1, row, stop) + 1
-                later, suffixes = scan.later[piece], bench.suffixes
-                add_sums(&later, &scan.done, mode.paired)
-                scan_suffixes(&scan.source, self.rows_at(bench, scan, first, max(i, first + 1), 0,
-                                                         &bench.tails),
-                              i - first, &later, mode, suffixes)
-            rows, count = self.rows_at(bench, scan, row, stop, limit, &bench.heads), stop - row
-            if scan.counted and not mode.counted:
-                scan.done.weights.count = splat(row)
-                scan.stop = scan.stop if scan.growing else row
+            count = self.sum_next(bench, scan, first_wanted, limit, mode)
+            if count < 0:
                 return
-            if mode.fading or scan.growing:
-                count = self.follow_mean(scan, rows, count, mode)
-            for i in range(count if mode.counted and scan.adrift else 0):
-                if is_usable(&scan.source, rows + i, mode):
-                    count, scan.stop = i, scan.stop if scan.growing else row + i
-                    break
-            if row < first_wanted:
-                add_all_rows(&scan.source, rows, count, mode, &scan.done)
-            elif count:
-                lost = scan.spoiled or any_lane(
-                    self.answer_piece(scan, rows, count, suffixes, first, IN_PIECES, mode, statistic))
-                if lost:
-                    self.mark(scan.column, row, row + count)
-            if mode.squares and (lost or row < first_wanted) and scan.growing:
+            doubtful = scan.row < first_wanted
+            if count and not doubtful and (scan.spoiled or self.answer_rows(
+                    bench.windows, scan.column, scan.row, count, mode, statistic)):
+                self.mark(scan.column, scan.row, scan.row + count)
+                doubtful = True
+            # Later windows inherit these sums. Rows of equal weight cannot move a mean that far.
+            if mode.squares and is_weighted(mode) and doubtful and scan.growing:
                 scan.spoiled |= has_cancelled(&scan.done, mode)
             scan.row += count
 
@@ -353,7 +331,7 @@ cdef class WindowJob(Job):
 
 
 cdef inline bint has_cancelled(const Sums* sums, Mode mode) noexcept nogil:
-    cdef vec weight = sums.weights.total if is_weighted(mode) else sums.weights.count
+    cdef vec weight = sums.weights.total
     mode.fading = False
     return any_lane(cancels(sums.x, weight, mode) | cancels(sums.y, weight, mode))
 
@@ -401,9 +379,10 @@ def scan_windows(Table x not None, Table y, Table weights, fades, bint omit, Ans
     for k in range(job.threads):
         arena.leave_gap()
         bench = job.benches[k] = <Bench*>arena.array(1, sizeof(Bench))
-        bench.heads.values = arena.take(8 * SPAN_ROOM + 10 * PIECE_ROOM + LANES) + LANES
+        bench.heads.values = arena.take(8 * SPAN_ROOM + 2 * SUMS_FIELDS * PIECE_ROOM + LANES) + LANES
         bench.tails.values = bench.heads.values + 4 * SPAN_ROOM
         bench.suffixes = bench.tails.values + 4 * SPAN_ROOM
+        bench.windows = bench.suffixes + SUMS_FIELDS * PIECE_ROOM
         bench.heads.first = bench.tails.first = 0
         for j in range(job.together):
             bench.scans[j] = <Scan*>arena.array(1, sizeof(Scan))
