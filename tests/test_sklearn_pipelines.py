@@ -15,6 +15,7 @@ import pyarrow as pa
 import pytest
 import scipy.sparse
 import sklearn
+from reference import assert_near, with_spectrum
 from sklearn import decomposition, linear_model, preprocessing
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -338,3 +339,15 @@ def test_partial_fit_continues_a_ridge_of_many_columns(dtype, rng):
     X[:, 9] = X[:, 0] + X[:, 1]
     model = pickle.loads(pickle.dumps(Ridge().fit(X[:300], y[:300]))).partial_fit(X[300:], y[300:])
     np.testing.assert_allclose(model.coef_, Ridge().fit(X, y).coef_, 0, 1e-7)
+
+
+@each("smallest", [0.1, 2e-4, 1e-7])
+def test_leave_one_out_on_wide_data_of_any_condition(smallest, rng):
+    X = with_spectrum(rng, 20, 30, np.geomspace(1, smallest, 19))
+    y, alpha = rng.normal(size=20), 1e-9
+    model = RidgeCV([alpha], store_cv_results=True).fit(X, y)
+    fits = [covary.regress(np.delete(X, i, 0), np.delete(y, i), alpha=alpha) for i in range(20)]
+    errors = np.array([y[i] - fit.predict(X[[i]])[0] for i, fit in enumerate(fits)])
+    assert_near(np.sqrt(model.cv_results_[:, 0]), abs(errors), 1e-6, abs(errors).max())
+    coef = covary.regress(X, y, alpha=alpha).coef
+    assert_near(model.coef_, coef, 1e-9, np.linalg.norm(coef))

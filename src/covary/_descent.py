@@ -15,7 +15,6 @@ from ._lapack import length, matmul
 from ._mse import read_one_target, read_parameters
 from ._projection import Projection
 from ._surface import Surface, surface_of
-from ._tables import no_shift
 from ._types import Floats, NanPolicy, Result, Values
 
 
@@ -71,7 +70,7 @@ class Descent(Result):
     converged: bool
     history: History | None
     _names: list[Any] | None
-    _shift: Floats  # a point near the data, where the fit has the value `_level`
+    _shift: Floats | None  # a point near the data, where the fit has the value `_level`
     _level: float
 
     @cached_property
@@ -131,9 +130,7 @@ def _at_fixed_rate(
     start, skipped = (start, 0) if record else surface.skip_ahead(start, rate, tol, max_iter)
     state = np.empty((5, p + 1))
     state[:2], state[2], state[3], state[4] = start, rate, tol, mean
-    path, n_iter, settled = _run(
-        surface, no_shift(p + 1)[0], state, 0.0, max_iter - skipped, record
-    )
+    path, n_iter, settled = _run(surface, np.ones(p + 1), state, 0.0, max_iter - skipped, record)
     return path, skipped + n_iter, settled
 
 
@@ -190,7 +187,7 @@ def descend(
     tol = check_number("tol", tol)
     max_iter = check_count("max_iter", max_iter)
     start = read_parameters(coef_init, intercept_init, surface.p, "coef_init")
-    shift, level = no_shift(surface.p), None
+    shift = level = None
     if not _kernels.all_finite(surface.factor.origin):
         path, n_iter, converged = np.full((1, surface.p + 2), np.nan), 0, False
     elif isinstance(learning_rate, str):

@@ -185,7 +185,7 @@ def _of_pair(rows: Rows, tolerance: float) -> tuple[list[float], Floats, Floats]
         one = rows.column_summaries()
         s = one[: XX + 1, 0].tolist()
         return s[:3], one[X_MEAN], np.array([[math.sqrt(s[XX]) / s[X_MEAN][0]]])
-    blocks = rows.X.blocks + (rows.y.blocks if rows.y else [])
+    blocks: Any = rows.X.blocks + (rows.y.blocks if rows.y else [])
     if len(blocks) == 1:
         blocks = blocks[0].T if type(blocks[0]) is np.ndarray else rows.X.take([0, 1]).blocks
     x, y = _kernels.Table([blocks[0]]), _kernels.Table([blocks[1]])

@@ -209,8 +209,8 @@ def _large_eigenpairs(matrix: Floats, count: int) -> tuple[Floats, Floats]:
     lapack, size = _linalg().lapack, len(matrix)
     matrix = matrix if matrix.flags.f_contiguous else matrix.T
     if size > _kernels.SMALL_SIDE and (count <= 128 or 3 * count < size):
-        reduced = lapack.dsytrd(matrix, True, 32 * size)[:4]
-        if pairs := _kernels.leading_eigenpairs(*reduced, count):
+        packed, diagonal, beside, scales, _ = lapack.dsytrd(matrix, True, 32 * size)
+        if pairs := _kernels.leading_eigenpairs(packed, diagonal, beside, scales, count):
             return pairs
     values, vectors, failed = lapack.dsyevd(matrix, True, True)
     if failed:

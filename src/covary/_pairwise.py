@@ -19,17 +19,12 @@ def pairwise_matrix(rows: Rows, statistic: str, ddof: float) -> Floats | None:
     Return None if the plain matrix is the same and faster.
     """
     n, p = rows.table.rows, rows.table.columns
-    if (
-        n <= 1024
-        and (n + 24) * p * (p + 8) <= 1e5
-        and (matrix := _pair_by_pair(rows, statistic, ddof)) is not None
-    ):
+    small = n <= 1024 and (n + 24) * p * (p + 8) <= 1e5
+    if small and (matrix := _pair_by_pair(rows, statistic, ddof)) is not None:
         return matrix
     if p <= 3:  # a tile would be mostly padding
-        matrix = np.empty((p, p))
-        _fill_as_series(
-            matrix, rows, *zip(*combinations_with_replacement(range(p), 2)), statistic, ddof
-        )
+        matrix, (left, right) = np.empty((p, p)), zip(*combinations_with_replacement(range(p), 2))
+        _fill_as_series(matrix, rows, left, right, statistic, ddof)
         return matrix
     check_memory(3 * p, 3 * p, "the pairwise sums")
     summaries = rows.column_summaries()

@@ -21,16 +21,17 @@ from ._wide import Columns
 
 # Penalised eigenvalues of a Gram matrix that are this far apart still give solutions to 1e-9.
 _RESOLVED = COMOMENT_ERROR / 1e-9
+_RESOLVED_FOR_ERRORS = COMOMENT_ERROR / 1e-6  # as for the residuals of any fit
 
 
 def _resolved_eigenpairs(
-    gram: Floats, alphas: Floats, rank: int | None = None
+    gram: Floats, alphas: Floats, rank: int | None = None, resolved: float = _RESOLVED
 ) -> tuple[Floats, Floats] | None:
     """The eigenpairs up to `rank`, unless forming `gram` has lost what the least alpha needs."""
     if not length(gram.diagonal()) < np.inf:
         raise ValueError("the squares of X overflow float64; rescale it to search over alphas")
     values, vectors = _lapack.top_eigenpairs(gram, rank)
-    return (values, vectors) if values[-1] + min(alphas.tolist()) > _RESOLVED * values[0] else None
+    return (values, vectors) if values[-1] + min(alphas.tolist()) > resolved * values[0] else None
 
 
 def _decomposed(design: Floats, targets: Floats, alphas: Floats) -> tuple[Floats, Floats, Floats]:
@@ -155,7 +156,7 @@ def wide_leave_one_out(
     if intercept:
         null = columns.root_weights()
         gram -= null[:, None] * (null * (gram.trace() / n))
-    if not (pairs := _resolved_eigenpairs(gram, alphas, n - intercept)):
+    if not (pairs := _resolved_eigenpairs(gram, alphas, n - intercept, _RESOLVED_FOR_ERRORS)):
         basis = _complement(null) if intercept else np.eye(n)
         design = columns.copy(range(p), intercept)
         left, deviations, axes = _lapack.svd(matmul(basis, design))
@@ -177,7 +178,9 @@ def wide_leave_one_out(
             every = residuals(rows.table).reshape(every.shape)
         every[columns.kept] = errors / columns.roots[:, None, None]
         errors = every
-    return errors, path if axes is None else None
+    return errors, path if axes is None and values[-1] + alphas.min() > _RESOLVED * values[
+        0
+    ] else None
 
 
 def _complement(unit: Floats) -> Floats:

@@ -110,7 +110,7 @@ class Rows:
     def heaviest_first(self) -> tuple[Any, Floats]:
         """The rows that have weight, and its root, in the order that keeps QR stable. Any order
         does so if the weights are of one size."""
-        if self.weights is None:
+        if self.weight_table is None:
             return slice(None), np.ones(self.table.rows)
         least, most = _kernels.extremes(self.weight_table)
         kept: Any = slice(None)

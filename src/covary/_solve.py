@@ -260,7 +260,7 @@ def _basic_columns(system: Floats, noise: Floats, limit: float) -> tuple[Floats,
     """
     p, design = len(noise), system[:, : len(noise)]
 
-    def regressed(order: Any, rank: int | None = None) -> tuple[Floats, Floats, Floats]:
+    def regressed(order: Any, rank: Any = None) -> tuple[Floats, Floats, Floats]:
         upper = reordered(system, np.concatenate([order, np.arange(p, system.shape[1])]))
         if rank is None:
             rank = np.count_nonzero(np.abs(upper.diagonal()[:p]) > limit)

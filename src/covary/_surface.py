@@ -141,7 +141,9 @@ class RowSurface(Surface):
 def surface_of(rows: Rows, learning_rate: float | str, max_iter: int) -> Surface:
     """The rows themselves, if they are wide or the steps too few to repay a factor."""
     n, q = rows.table.rows, rows.table.columns
-    few = not isinstance(learning_rate, str) and 17 * max_iter * (n - q / 2) < q * (n + 1.5 * q)
+    fixed = not isinstance(learning_rate, str)
+    few = fixed and 30 * max_iter * (n - q / 2) < q * (n + 1.5 * q)
     if n * q > 2**13 and (is_wide(rows) or few) and (columns := Columns(rows)).ordinary:
         return RowSurface(columns)
-    return Surface(factor(rows, REFINED_TOLERANCE if q == 2 else FINAL_TOLERANCE))
+    # Plain steps need the co-moments only to rounding, and their mse only to 1e-6.
+    return Surface(factor(rows, REFINED_TOLERANCE if fixed or q == 2 else FINAL_TOLERANCE))

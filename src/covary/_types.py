@@ -40,7 +40,8 @@ class Result:
     def __post_init__(self) -> None:
         for value in self.__dict__.values():
             if type(value) is np.ndarray:
-                value.setflags(False)  # by keyword, `write` takes three times as long
+                # By keyword, `write` takes three times as long.
+                value.setflags(False)  # type: ignore[call-arg]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)

@@ -58,11 +58,14 @@ class Columns:
     kept = property(lambda self: self._order[0])
     roots = property(lambda self: self._order[1])
 
-    def _operands(self, factors: Floats | None, centred: bool) -> tuple[Any, ...]:
+    def _operands(
+        self, factors: Floats | None, centred: bool
+    ) -> tuple[Any, Floats, Floats, Floats | None, int]:
         """For the kernels, which take the rows in the table's order."""
         kept, roots = self._order
         if type(kept) is not slice:
-            roots = np.bincount(kept, roots, self.rows.table.rows)
+            roots = np.zeros(self.rows.table.rows)
+            roots[kept] = self.roots
         return self.rows.table, roots, self._shift(centred), factors, self.p
 
     def _shift(self, centred: bool) -> Floats:

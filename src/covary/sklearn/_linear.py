@@ -187,6 +187,7 @@ class LinearRegression(Regressor, linear_model.LinearRegression):
         self._begin(sample)
         self.__dict__.update(_least_squares(solution, sample.flat, self._dtype))
         self._summary = kept_from_fit(solution.factor, p)
+        singular: Callable[[], Attributes]
         singular = partial(_singular_of, solution.root[:, :p], solution.factor.n, self._dtype)
         if solution.row_products is not None:
             singular = partial(_singular_of_wide, solution.row_products, self.rank_, self._dtype)
