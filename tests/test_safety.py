@@ -295,15 +295,22 @@ def break_driver(monkeypatch):
 @pytest.mark.parametrize(
     ("shape", "solver", "drivers"),
     [
-        ((3, 4), "auto", ["dgesdd"]),
+        ((600, 2), "auto", ["dgesdd"]),
         ((4, 30), "svd", ["dgesdd"]),
         ((30, 4), "covariance", ["dgesdd"]),
-        ((30, 4), "auto", ["dsyevd", "dgesdd"]),
     ],
 )
 def test_a_driver_that_fails_to_converge_is_replaced(shape, solver, drivers, break_driver, rng):
     X, calls = sample(rng, shape), [break_driver(name) for name in drivers]
     assert_near(covary.pca(X, 2, solver=solver).explained_variance, slow_pca(X)[0][:2] ** 2, 1e-9)
+    assert all(calls)
+
+
+def test_tied_eigenvalues_go_to_lapack_and_then_to_the_svd(break_driver):
+    calls = [break_driver(name) for name in ["dsyevd", "dgesdd"]]
+    assert_near(
+        covary.pca(np.r_[np.eye(20), -np.eye(20)], 2).explained_variance, [2 / 39] * 2, 1e-9
+    )
     assert all(calls)
 
 

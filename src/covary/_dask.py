@@ -33,7 +33,7 @@ from ._regression import Regression, read_model
 from ._rows import Rows
 from ._series import COUNT, Series, evaluate, in_true_units, pooled, summarise
 from ._solve import Solution
-from ._statistics import checked_summaries
+from ._statistics import checked_columns
 from ._types import Floats, Values
 
 T = TypeVar("T")
@@ -317,7 +317,7 @@ def _of_pairs(rows: Rows) -> Summaries:
 
 
 def _of_columns(rows: Rows) -> Summaries:
-    X, values = rows.X, checked_summaries(rows)
+    X, values = rows.X, checked_columns(rows)
     return Summaries(values, rows.unit, X.shape[1:], X.names, X.output_type())
 
 
@@ -327,7 +327,8 @@ def center(X: Values, scale: bool, ddof: float, weights: Values, nan_policy: str
     # The means are found now. In the result's graph, they would make Dask hold every partition
     # in memory until the last had been read.
     columns = reduce_rows(_of_columns, Summaries.merge, X, None, weights, nan_policy)
-    task = partial(_centred, columns, *_kernels.centring(columns.values, scale, ddof))
+    found = evaluate(columns.values, "standardising" if scale else "centring", ddof)
+    task = partial(_centred, columns, found[:3], found[3])
     if not is_lazy(X):
         return task(X)
     if is_frame(X := with_whole_rows(collection(X, "X"))):

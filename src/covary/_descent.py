@@ -10,7 +10,7 @@ import numpy as np
 
 from . import _kernels
 from ._arguments import check_choice, check_count, check_number
-from ._input import as_data, as_predictors, check_along_columns, lazy_adapter
+from ._input import as_data, check_along_columns, lazy_adapter
 from ._lapack import length, matmul
 from ._mse import read_one_target, read_parameters
 from ._projection import Projection
@@ -87,7 +87,7 @@ class Descent(Result):
         """
         if lazy := lazy_adapter(X):
             return lazy.map_rows(self.predict, X, ())
-        return self._projection(as_predictors(X, len(self.coef), self._names).table())
+        return self._projection.of(X, self._names)
 
     def __repr__(self) -> str:
         return self._describe("coef", "intercept", "mse", "n_iter", "converged")

@@ -10,7 +10,7 @@ import numpy as np
 from . import _kernels
 from ._arguments import check_choice
 from ._factor import Factor, require_rows
-from ._input import as_predictors, lazy_adapter
+from ._input import lazy_adapter
 from ._lapack import length, matmul
 from ._projection import Projection, fits_float32, scores_fit_float32
 from ._report import Report, Section
@@ -25,7 +25,6 @@ from ._spectrum import (
     choose_count,
     column_factors,
 )
-from ._tables import no_shift
 from ._types import Floats, NanPolicy, Result, Values, read_only
 
 SOLVERS = ("auto", "svd", "covariance")
@@ -124,8 +123,7 @@ class PrincipalComponents(Result):
         """
         if lazy := lazy_adapter(X):
             return lazy.map_rows(self.transform, X, (self.n_components,))
-        data = as_predictors(X, len(self.scale), self._names)
-        return self._forward(data.table(), data.output_type())
+        return self._forward.of(X, self._names, "X", True)
 
     def inverse_transform(self, Z: Values) -> Any:
         """The rows that have these scores, in the original units.
@@ -137,8 +135,7 @@ class PrincipalComponents(Result):
         """
         if lazy := lazy_adapter(Z):
             return lazy.map_rows(self.inverse_transform, Z, self.scale.shape)
-        data = as_predictors(Z, self.n_components, None, "Z")
-        return self._backward(data.table(), data.output_type())
+        return self._backward.of(Z, None, "Z", True)
 
     def summary(self) -> Report:
         """The variances and components, as text that a notebook shows as tables.

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from . import _kernels
-from ._input import Data
+from ._convert import is_readable
+from ._input import Data, as_predictors
 from ._lapack import norms
-from ._types import Floats
+from ._types import Floats, Values
 
 
 def output_like(data: Data, table: "_kernels.Table") -> Any:
@@ -24,20 +25,28 @@ class Projection:
     def __init__(
         self, shift: Floats | None, matrix: Any, bias: Any = 0.0, float32_will_do: bool = False
     ) -> None:
-        self.shape = matrix.shape[1:]  # of one row's output
-        self.shift, self.float32_will_do = shift, float32_will_do
-        self.matrix = np.ascontiguousarray(matrix)
-        self.bias = np.full(self.shape or 1, bias, np.float64)
+        self.shift, self.matrix, self.float32_will_do = shift, matrix, float32_will_do
+        self.bias = np.full(matrix.shape[1:] or 1, bias, np.float64)
+        self._layouts: dict[int, Any] = {}
 
-    def __call__(self, table: "_kernels.Table", dtype: type = np.float64) -> Any:
-        out: Any = np.empty((table.rows, *self.shape), dtype)
-        _kernels.project(table, self.shift, self.matrix, self.bias, out, self.float32_will_do)
-        return out
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Projection, (self.shift, self.matrix, self.bias, self.float32_will_do)
 
-    def rows(self, table: "_kernels.Table", start: int, stop: int) -> Floats:
-        out = np.empty((stop - start, *self.shape))
-        _kernels.project(table, self.shift, self.matrix, self.bias, out, False, False, start)
-        return out
+    def __call__(
+        self, table: "_kernels.Table", narrow: bool = False, start: int = 0, stop: int = -1
+    ) -> Any:
+        """Of all the rows or some, in float32 if `narrow`."""
+        return _kernels.project(
+            table, self.shift, self.matrix, self.bias, narrow, self.float32_will_do, self._layouts,
+            False, start, stop,
+        )  # fmt: skip
+
+    def of(self, X: Values, names: Any, argument: str = "X", keep_type: bool = False) -> Any:
+        """Of the caller's rows, whose columns are matched to `names`."""
+        if is_readable(X) and X.ndim == 2 and X.shape[1] == len(self.matrix):
+            return self(_kernels.Table([X]), keep_type and X.dtype.char in "fe")
+        data = as_predictors(X, len(self.matrix), names, argument)
+        return self(data.table(), keep_type and data.output_type() is np.float32)
 
 
 def scores_fit_float32(shares: Floats, deviations: Floats) -> bool:

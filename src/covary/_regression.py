@@ -127,7 +127,7 @@ class Regression(Tests, Result):
         """
         if lazy := lazy_adapter(X):
             return lazy.map_rows(self.predict, X, self.coef.shape[:-1])
-        return self._projection(as_predictors(X, self.coef.shape[-1], self._names).table())
+        return self._projection.of(X, self._names)
 
     def predict_interval(
         self,

@@ -87,12 +87,14 @@ class Rows:
     def rounding(self) -> Floats:
         return self.table.rounding()
 
-    def column_summaries(self, only: range | None = None) -> Floats:
-        """The summary of each column alone."""
+    def column_summaries(
+        self, only: range | None = None, statistic: str = "summary", ddof: float = 1
+    ) -> Floats:
+        """The summary of each column alone, or a statistic of it."""
         table, weights = self.table, None
         if self.weights is not None:
             weights = _kernels.Table([self.weights], False, table.columns)
-        return summarise(table, None, weights, self.omit, "summary", 1, only)
+        return summarise(table, None, weights, self.omit, statistic, ddof, only)
 
     def centred(
         self, shift: Floats, factors: Floats, columns: range | None = None, order: Any = "F"

@@ -20,7 +20,7 @@ from ._input import (
 from ._pairwise import pairwise_matrix
 from ._projection import output_like
 from ._rows import Rows
-from ._series import XX, Series, answer_plainly
+from ._series import Series, answer_plainly
 from ._types import Floats, NanPolicy, Values
 
 _MATRIX_POLICIES = (*NAN_POLICIES, "pairwise")
@@ -222,19 +222,18 @@ def center(
     data = rows.X
     if out is not None:
         _check_out(out, data)
-    summaries = checked_summaries(rows)
+    found = checked_columns(rows, "standardising" if scale else "centring", ddof)
     target = output_like(data, rows.table) if out is None else out
-    shift, factors = _kernels.centring(summaries, scale, ddof)
-    _kernels.center_rows(rows.table, shift, factors, target)
+    _kernels.center_rows(rows.table, found, found[3], target)
     return labelled_like(target, data) if out is None else out
 
 
-def checked_summaries(rows: Rows) -> Floats:
-    """The summary of each column, unless the policy refuses a gap in one."""
-    summaries = rows.column_summaries()
-    if rows.nan_policy == "raise" and np.isnan(summaries[XX]).any():
+def checked_columns(rows: Rows, statistic: str = "summary", ddof: float = 1) -> Floats:
+    """A statistic of each column, unless the policy refuses a gap in one."""
+    values = rows.column_summaries(None, statistic, ddof)
+    if rows.nan_policy == "raise" and not _kernels.all_finite(values):
         refuse_nonfinite(rows.X, rows.weights, nan=True, infinity=False)
-    return summaries
+    return values
 
 
 def _placement(array: Any) -> tuple[Any, ...]:

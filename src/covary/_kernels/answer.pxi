@@ -2,6 +2,7 @@
 
 STATISTICS = {
     "mean": MEAN, "var": VAR, "std": STD, "cov": COV, "corr": CORR,
+    "centring": CENTRING, "standardising": STANDARDISING,
     "ols": LINE, "orthogonal": ORTHOGONAL_LINE, "summary": SUMMARY,
 }
 

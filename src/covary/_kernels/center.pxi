@@ -146,21 +146,3 @@ def center_rows(Table table not None, shift, factors, out, Py_ssize_t row=0, Py_
         job.cut(rows, 2 * columns + 4, task_length(rows, 2 * columns + 4, 4))
     job.run()
     return job.finite
-
-
-def centring(summaries, bint scale, double ddof):
-    """The shift and the factors that centre, or standardise, the summarised columns."""
-    cdef Py_ssize_t j, p = summaries.shape[1]
-    cdef const double* data = doubles(summaries, SUMMARY_FIELDS * p)
-    factors = empty(p)
-    cdef double* out = doubles(factors, p)
-    cdef Summary summary
-    cdef vec factor, deviation
-    for j from 0 <= j < p by LANES:
-        load_summary(data + j, p, lanes_left(p - j), &summary)
-        factor, summary.x.scale = 1 / summary.x.scale, splat(1)
-        if scale:
-            evaluate(&summary, STD, ddof, 1, &deviation)
-            factor = choose(equal(summary.xx, zero()), factor, 1 / deviation)
-        store_first(out + j, or_nan(positive(summary.count), factor), lanes_left(p - j))
-    return summaries[3:6], factors

@@ -5,7 +5,7 @@ cdef class Slope(Job):
     cdef Py_ssize_t p, width
     cdef Arena arena
     cdef double* coef  # then -1, for y
-    cdef double* sums  # of r times each column, and after `width`, of r² and r
+    cdef double* sums  # of r times each column, and after `width` the errors of `sum_errors`
     cdef double* parts  # the same for each slot, `width` + 8 apart
 
     cdef int prepare(self, Py_ssize_t rows, Py_ssize_t columns, double cost,
@@ -17,8 +17,8 @@ cdef class Slope(Job):
 
     cdef int gather(self, int slot, bint is_first) except -1:
         if is_first:
-            memset(self.sums, 0, (self.width + 2) * sizeof(double))
-        add_multiple(self.sums, 1, self.parts + slot * (self.width + 8), self.width + 2)
+            memset(self.sums, 0, (self.width + 3) * sizeof(double))
+        add_multiple(self.sums, 1, self.parts + slot * (self.width + 8), self.width + 3)
 
     cdef const double* measure(self) except NULL nogil:
         if self.length >= self.size:  # a step may take less time than the GIL would
@@ -99,10 +99,10 @@ cdef class RowSlope(Slope):
 
     cdef void work(self, Task task) noexcept nogil:
         cdef double* sums = self.running + task.thread * (self.width + 512)
-        memset(sums, 0, (self.width + 2) * sizeof(double))
+        memset(sums, 0, (self.width + 3) * sizeof(double))
         sum_errors(self.table, self.weights, self.shift, self.coef, self.constant,
                    self.with_gradient, task.start, task.stop, sums, sums + self.width)
-        memcpy(self.parts + task.slot * (self.width + 8), sums, (self.width + 2) * sizeof(double))
+        memcpy(self.parts + task.slot * (self.width + 8), sums, (self.width + 3) * sizeof(double))
 
 
 def descend(Slope slope not None, double weight, state, double momentum, Py_ssize_t steps, history):

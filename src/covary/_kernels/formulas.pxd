@@ -31,7 +31,7 @@ cdef struct Shares:
 
 
 cdef enum Statistic:
-    MEAN, VAR, STD, COV, CORR, LINE, ORTHOGONAL_LINE, SUMMARY
+    MEAN, VAR, STD, CENTRING, STANDARDISING, COV, CORR, LINE, ORTHOGONAL_LINE, SUMMARY
 
 
 cdef enum:
@@ -253,7 +253,8 @@ cdef inline void orthogonal_line(const Summary* s, vec* line) noexcept nogil:
 
 
 cdef inline int field_count(Statistic statistic) noexcept nogil:
-    return SUMMARY_FIELDS if statistic == SUMMARY else LINE_FIELDS if statistic >= LINE else 1
+    return (SUMMARY_FIELDS if statistic == SUMMARY else LINE_FIELDS if statistic >= LINE else
+            4 if CENTRING <= statistic <= STANDARDISING else 1)
 
 
 cdef inline void evaluate(const Summary* s, Statistic statistic, double ddof, double min_count,
@@ -270,6 +271,11 @@ cdef inline void evaluate(const Summary* s, Statistic statistic, double ddof, do
         fields[0] = or_nan(defined, covariance(s.xx, divisor, s.x.scale, s.x.scale))
     elif statistic == STD:
         fields[0] = or_nan(defined, root(s.xx / divisor) / s.x.scale)
+    elif statistic <= STANDARDISING:  # a `Centre`, and the factor for what it leaves
+        (<Centre*>fields)[0], fields[3] = s.x, 1 / s.x.scale
+        if statistic == STANDARDISING:
+            fields[3] = choose(equal(s.xx, zero()), fields[3], 1 / root(s.xx / divisor))
+        fields[3] = or_nan(defined, fields[3])
     elif statistic == COV:
         fields[0] = or_nan(defined & is_finite(s.residual),
                            covariance(s.slope * s.xx, divisor, s.x.scale, s.y.scale))

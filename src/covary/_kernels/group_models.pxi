@@ -71,7 +71,8 @@ cdef void add_records(const double* records, const Py_ssize_t* at, Py_ssize_t q,
                 squares[i] += product
 
 
-cdef mask factor_products(const ModelSpec* spec, vec* model, const vec* squares) noexcept nogil:
+cdef mask factor_products(const ModelSpec* spec, vec* model, const vec* squares,
+                          bint underflowed) noexcept nogil:
     """Turn the co-moments into U and D. Return where each pivot is far above its rounding error,
     which grows with the squares that cancel in it and with the root of the count."""
     cdef Py_ssize_t i, j, k, q = spec.q
@@ -91,7 +92,7 @@ cdef mask factor_products(const ModelSpec* spec, vec* model, const vec* squares)
         if i + 1 == q and spec.intercept and not spec.alpha:
             u[i] = keep(sound, u[i])
             sound |= equal(model[0], splat(q)) & is_finite(cancelled)
-        accurate &= sound | equal(cancelled, zero())
+        accurate &= sound | equal(cancelled + splat(underflowed), zero())
         inverse = ratio_or_zero(splat(1), u[i])
         for j in range(i + 1, q):
             factor = u[j] * inverse
@@ -138,7 +139,7 @@ cdef class ModelScatter(Scatter):
             at[k] = (group + min(k, count - 1)) * self.record
         for k in range(self.parts * self.copies):
             add_records(self.records_of(0, k), at, q, self.width, model, squares, spec.work)
-        cdef mask doubtful = ~factor_products(&spec, model, squares)
+        cdef mask doubtful = ~factor_products(&spec, model, squares, atomic_load(&self.underflowed))
         evaluate_model(&spec, model, 1, fields)
         doubtful &= ~less(model[0], splat(1 if spec.alpha else q - 1 + spec.intercept))
         self.doubt(doubtful | less(fields[1], zero()), group, count)

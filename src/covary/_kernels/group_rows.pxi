@@ -81,6 +81,8 @@ cdef void evaluate_dependent(const ModelSpec* spec, const vec* given, vec* work,
     cdef mask solved = drop_dependent(spec, model, sizes, nulls, blurs)
     evaluate_model(spec, model, 1, fields)
     solved &= less(answers[1], zero()) & positive(fields[1])
+    for j in range(q):  # a tiny column has no squares, and only its mean tells it from zeros
+        solved &= equal(mean[j], zero()) | less(splat(1e-70), magnitude(mean[j]))
     for j in range(p):
         miss, terms = zero(), sizes[j] / root(model[1])
         for i in range(j + 1):

@@ -3,7 +3,7 @@
 # Costs are in the time that it takes to sum one float64 value, about 0.1 ns.
 
 cdef enum:
-    SHORTEST_TASK = 1 << 15
+    SHORTEST_TASK = 20_000
     LONGEST_TASK = 1 << 22  # which also bounds the terms of any running sum, and so its error
     WORTH_WAKING = 1 << 20
 
@@ -19,7 +19,7 @@ cdef Py_ssize_t task_length(Py_ssize_t size, double cost, Py_ssize_t least) noex
     Both the number of tasks and their length grow as the root of the work."""
     cdef double work = size * cost
     cdef Py_ssize_t count = <Py_ssize_t>min(
-        max(sqrt(2 * work / SHORTEST_TASK), work / LONGEST_TASK), <double>(size // least))
+        max(1 + sqrt(work / 2 / SHORTEST_TASK), work / LONGEST_TASK), <double>(size // least))
     count -= count % (2 if count < 4 else 4)
     cdef Py_ssize_t length = divide_up(size, count) if count else size
     return round_up(length, 16) if length > 64 else max(length, 1)

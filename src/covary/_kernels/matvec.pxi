@@ -4,6 +4,7 @@
 cdef enum:
     MATVEC_ROWS = 2048
     ABREAST = 4  # columns that are read together
+    MOST_RUNS = 64  # short columns that are found at a time
     MATVEC_PANEL = ABREAST * MATVEC_ROWS  # values
 
 
@@ -156,11 +157,10 @@ cdef inline void multiply_columns(const real** runs, int columns, Py_ssize_t row
 
 cdef void multiply_runs(const real** runs, int columns, Py_ssize_t rows,
                         const Matvec* job) noexcept nogil:
-    cdef int k
-    if columns == ABREAST:
-        multiply_columns(runs, ABREAST, rows, job[0])
-        return
-    for k in range(columns):
+    cdef int k, whole = columns // ABREAST * ABREAST
+    for k from 0 <= k < whole by ABREAST:
+        multiply_columns(runs + k, ABREAST, rows, matvec_from(job, k))
+    for k in range(whole, columns):
         multiply_columns(runs + k, 1, rows, matvec_from(job, k))
 
 
@@ -168,9 +168,9 @@ cdef void add_matvec(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t co
                      const Matvec* whole) noexcept nogil:
     """Multiply at most MATVEC_ROWS rows of the first columns."""
     cdef double spare[MATVEC_PANEL + LANES]
-    cdef const double* runs[ABREAST]
+    cdef const double* runs[MOST_RUNS]
     cdef const Block* block
-    cdef Py_ssize_t k, count, j = 0
+    cdef Py_ssize_t k, count, most, j = 0
     cdef Patch patch
     cdef Matvec job
     cdef bint rounded
@@ -190,16 +190,16 @@ cdef void add_matvec(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t co
                 multiply_row_patch(<const double*>patch.data, &patch, &job)
             j += count
             continue
-        count = 1
-        while count < min(columns - j, <Py_ssize_t>ABREAST) and (
-                count < patch.columns or not goes_by_rows(block_of(table, j + count))):
+        most = min(columns - j, max(2048 // rows // ABREAST, 1) * ABREAST, MOST_RUNS)
+        count = min(patch.columns, most)
+        while count < most and not goes_by_rows(block_of(table, j + count)):
             count += 1
-        if column_runs(table, row, rows, j, count, spare, MATVEC_ROWS, runs, &rounded) == FLOAT32:
+        if column_runs(table, row, rows, j, count, spare, runs, &rounded) == FLOAT32:
             multiply_runs(<const float**>runs, count, rows, &job)
         else:
             for k in range(count if rounded else 0):
                 read_column(table, row, rows, j + k, column_centre(whole.shift, j + k),
-                            spare + k * MATVEC_ROWS)
-                runs[k], job.shift = spare + k * MATVEC_ROWS, no_shift()
+                            spare + k * rows)
+                runs[k], job.shift = spare + k * rows, no_shift()
             multiply_runs(runs, count, rows, &job)
         j += count

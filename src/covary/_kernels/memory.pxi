@@ -50,8 +50,8 @@ cdef class Arena:
     cdef Py_ssize_t used
     cdef void* latest  # of the blocks that did not fit; each starts with the one before's address
 
-    def __cinit__(self):
-        for i in range(COVARY_SLABS):
+    def __cinit__(self, bint brief=True):
+        for i in range(COVARY_SLABS * brief):
             if not atomic_exchange(&slabs[i].taken, True):
                 self.slab = &slabs[i]
                 self.slab.bytes = self.slab.bytes or <char*>malloc(SLAB + CACHE_LINE)
@@ -99,6 +99,14 @@ cdef double* doubles(object array, Py_ssize_t count, int order=PyBUF_C_CONTIGUOU
     PyBuffer_Release(&view)
     if not fits:
         raise BufferError(f"expected at least {count} float64 values")
+    return data
+
+
+cdef void* data_of(object array) except NULL:
+    cdef Py_buffer view
+    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS)
+    cdef void* data = view.buf
+    PyBuffer_Release(&view)
     return data
 
 

@@ -36,7 +36,8 @@ def error_sums(Table table not None, coef, double intercept, bint with_gradient)
     slope.constant = exact_dot(origin, slope.coef, p + 1, intercept)
     slope.run()
     cdef double error = slope.sums[width] / n, bias = slope.sums[width + 1] / n
-    if sqrt(error) <= 1e-6 * total(terms):
+    # The terms of a residual are at least as large as y's. Those that cancel show in any row.
+    if sqrt(error) <= 1e-6 * max(total(terms), sqrt(slope.sums[width + 2] / n)):
         return None
     if not with_gradient:
         return error, None

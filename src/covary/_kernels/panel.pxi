@@ -139,35 +139,14 @@ cdef inline const double* column_values(const Block* block, Py_ssize_t row, Py_s
         patch = patch_at(block, row + done, column)
 
 
-cdef Kind column_runs(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column, int count,
-                      double* spare, Py_ssize_t step, const double** runs,
-                      bint* rounded) noexcept nogil:
-    """Point at parts of `count` columns, contiguous and all of the kind returned: in place if
-    they are floats, else in `spare`, `step` apart."""
-    cdef Patch patch = patch_at(block_of(table, column), row, column)
-    cdef Kind kind = patch.kind
-    cdef bint in_place = True
-    cdef int k
-    for k in range(count):
-        if not patch.columns:
-            patch = patch_at(block_of(table, column + k), row, column + k)
-        runs[k] = <const double*>patch.data
-        in_place &= patch.kind == kind <= FLOAT32 and patch.row_stride == size_of(kind) and (
-            patch.rows >= rows)
-        patch.data, patch.columns = patch.data + patch.column_stride, patch.columns - 1
-    for k in range(0 if in_place else count):
-        runs[k] = column_values(block_of(table, column + k), row, rows, column + k,
-                                spare + k * step, rounded)
-    return kind if in_place else FLOAT64
-
-
 cdef inline Patch panel_patch(double* panel, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
     return Patch(<char*>panel, rows, columns, columns * sizeof(double), sizeof(double), FLOAT64)
 
 
 cdef inline Patch turned(Patch patch) noexcept nogil:
-    """Its first column, as a row."""
-    return Patch(patch.data, 1, patch.rows, 0, patch.row_stride, patch.kind)
+    """Its columns as rows."""
+    return Patch(patch.data, patch.columns, patch.rows, patch.column_stride, patch.row_stride,
+                 patch.kind)
 
 
 cdef inline bint has_float_rows(const Patch* patch) noexcept nogil:
@@ -191,6 +170,35 @@ cdef inline bint float_rows(Patch* patch, Py_ssize_t rows, Py_ssize_t columns,
         return False
     patch.rows, patch.columns = rows, columns
     return has_float_rows(patch) or not widen_into(patch, spare)
+
+
+cdef Kind column_runs(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column, int count,
+                      double* spare, const double** runs,
+                      bint* rounded) noexcept nogil:
+    """Point at parts of `count` columns, contiguous and all of the kind returned: in place if
+    they are floats, else in `spare`."""
+    cdef Patch patch = patch_at(block_of(table, column), row, column)
+    cdef Kind kind = patch.kind
+    cdef bint in_place = True
+    cdef Patch all_of_them = turned(patch)
+    cdef int k
+    if kind > FLOAT32 and patch.columns >= count > 1 and patch.rows >= rows:
+        all_of_them.rows, all_of_them.columns = count, rows
+        rounded[0] |= widen_into(&all_of_them, spare)
+        for k in range(count):
+            runs[k] = spare + k * rows
+        return FLOAT64
+    for k in range(count):
+        if not patch.columns:
+            patch = patch_at(block_of(table, column + k), row, column + k)
+        runs[k] = <const double*>patch.data
+        in_place &= patch.kind == kind <= FLOAT32 and patch.row_stride == size_of(kind) and (
+            patch.rows >= rows)
+        patch.data, patch.columns = patch.data + patch.column_stride, patch.columns - 1
+    for k in range(0 if in_place else count):
+        runs[k] = column_values(block_of(table, column + k), row, rows, column + k,
+                                spare + k * rows, rounded)
+    return kind if in_place else FLOAT64
 
 
 cdef bint read_rounded_column(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column,
@@ -277,7 +285,7 @@ cdef bint read_by_columns(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize
     cdef int k
     for done from 0 <= done < rows by RUN:
         height = min(rows - done, <Py_ssize_t>RUN)
-        kind = column_runs(table, row + done, height, column, count, spare, RUN, runs, &rounded)
+        kind = column_runs(table, row + done, height, column, count, spare, runs, &rounded)
         for k in range(count, LANES):
             runs[k] = runs[count - 1]
         if kind == FLOAT32:
@@ -321,7 +329,7 @@ cdef bint read_rounded(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t 
     cdef bint rounded = False
     while j < columns:
         block = block_of(table, column + j)
-        if block.by_rows:
+        if block.by_rows or (rows == 1 and block.columns > 1 and not block.repeated):
             count = min(patch_at(block, row, column + j).columns, columns - j)
             rounded |= read_by_rows(block, row, rows, column + j, count, shift_from(shift, j),
                                     panel + j, width)

@@ -1,5 +1,9 @@
 # Centred rows times a matrix, plus a bias: predictions, scores, and rows from their scores.
 
+cdef enum Route:
+    VECTORS, TILES, FLOAT_TILES
+
+
 cdef inline bint by_vectors(Table table, Py_ssize_t outputs) noexcept:
     """Whether so few outputs are better made one by one than from a copy of the rows."""
     if table.by_rows and goes_by_rows(table.blocks):
@@ -79,7 +83,8 @@ cdef class ProjectJob(Job):
     cdef double** panels  # one per thread
     cdef Lookahead* aheads
     cdef Py_ssize_t row, height, width
-    cdef bint by_vectors, single, checked, finite
+    cdef Route route
+    cdef bint checked, finite
 
     cdef void work(self, Task task) noexcept nogil:
         cdef Py_ssize_t i, rows
@@ -87,7 +92,7 @@ cdef class ProjectJob(Job):
         cdef Lookahead ahead
         for i from task.start <= i < task.stop by self.height:
             out.data, out.rows = self.out.data + i * out.row_stride, min(self.height, task.stop - i)
-            if self.by_vectors:
+            if self.route == VECTORS:
                 self.fill_by_vectors(self.row + i, out, self.panels[task.thread])
             else:
                 ahead, rows = self.aheads[task.thread], min(self.height, task.stop - i - out.rows)
@@ -125,7 +130,7 @@ cdef class ProjectJob(Job):
         for i in range(rows if self.checked else 0):
             if not all_are_finite(panel + i * width, p):
                 self.finite = False
-        if self.single:
+        if self.route == FLOAT_TILES:
             for i in range(rows):
                 for j from 0 <= j < p by LANES:
                     store_floats(<float*>(panel + i * width) + j, load(panel + i * width + j))
@@ -138,69 +143,86 @@ cdef class ProjectJob(Job):
             output_rows(panel, width, rows, p, <const vec*>self.matrix, out.columns,
                         <double*>out.data, ahead)
 
-    cdef int lay_out(self, Arena arena, Table matrix, bias) except -1:
-        """Copy the matrix and then the bias: by columns for vectors, by padded rows for tiles."""
+
+@cython.final
+cdef class LaidOut:
+    """A matrix and then a bias: by columns for vectors, by padded rows for tiles."""
+    cdef Arena arena
+    cdef double* values
+
+    def __cinit__(self, coefficients, bias, Route route, bint brief):
+        cdef Table matrix = Table([coefficients]), biases
         cdef Py_ssize_t i, j, p = matrix.rows, k = matrix.columns, width = round_up(k, PADDING)
-        cdef double* values = arena.take((p + 1) * (k if self.by_vectors else width) + width)
-        cdef double* last = values + ((p + 1) * k if self.by_vectors else p * width)
-        self.matrix = values
-        for i in range(0 if self.by_vectors else p + 1):
+        self.arena = Arena(brief)
+        self.values = self.arena.take((p + 1) * (k if route == VECTORS else width) + width)
+        cdef double* last = self.values + ((p + 1) * k if route == VECTORS else p * width)
+        for i in range(0 if route == VECTORS else p + 1):
             for j from width - PADDING <= j < width by LANES:
-                store(values + i * width + j, zero())
+                store(self.values + i * width + j, zero())
         if isinstance(bias, float):
             fill_with(bias, last, k)
         else:
             biases = Table([bias])
             assert biases.rows == k
             read_column(biases, 0, k, 0, no_centre(), last)
-        for j in range(k if self.by_vectors else 0):
-            read_column(matrix, 0, p, j, no_centre(), values + j * (p + 1))
-            values[j * (p + 1) + p] = last[j]
-        for j from 0 <= j < (0 if self.by_vectors else k) by PLAIN_SHIFT:
-            read(matrix, 0, p, j, min(k - j, <Py_ssize_t>PLAIN_SHIFT), no_shift(), values + j, width)
-        for i from 0 <= i < (p + 1) * width * self.single by LANES:
-            store_floats(<float*>values + i, load(values + i))
+        if route == VECTORS:
+            for j in range(k):
+                read_column(matrix, 0, p, j, no_centre(), self.values + j * (p + 1))
+                self.values[j * (p + 1) + p] = last[j]
+            return
+        for j from 0 <= j < k by PLAIN_SHIFT:
+            read(matrix, 0, p, j, min(k - j, <Py_ssize_t>PLAIN_SHIFT), no_shift(), self.values + j,
+                 width)
+        for i from 0 <= i < (p + 1) * width * (route == FLOAT_TILES) by LANES:
+            store_floats(<float*>self.values + i, load(self.values + i))
 
 
-def project(Table table not None, shift, coefficients, bias, out, bint float32_will_do,
-            bint checked=False, Py_ssize_t row=0):
-    """Fill the contiguous `out` with (rows - shift) @ coefficients + bias, from that row on. The
-    shift may be None, and the bias a float. If `checked`, return whether the rows seem finite."""
-    cdef Table matrix = Table([coefficients])
-    cdef Py_ssize_t thread, p = table.columns, k = matrix.columns
-    cdef ProjectJob job = ProjectJob.__new__(ProjectJob)
-    cdef Table target = Table([out], True)
-    cdef Py_ssize_t n = target.rows
-    assert matrix.rows == p and target.columns == k and row + n <= table.rows
+def project(Table table not None, shift, matrix, bias, bint narrow, bint float32_will_do,
+            dict kept, bint checked=False, Py_ssize_t row=0, Py_ssize_t stop=-1):
+    """(rows - shift) @ matrix + bias, in float32 if `narrow`. The shift may be None, and the bias
+    a float. `kept` holds the matrix as it was laid out in earlier calls. If `checked`, return
+    None where a row may not be finite."""
+    cdef tuple shape = matrix.shape
+    cdef Py_ssize_t thread, p = table.columns, k = shape[1] if len(shape) > 1 else 1
+    cdef Py_ssize_t n = (table.rows if stop < 0 else stop) - row, size = 4 if narrow else 8
+    assert shape[0] == p and row + n <= table.rows
+    out = empty(<object>(n, k) if len(shape) > 1 else <object>n, NUMPY_TYPES[narrow])
     if not n * k:
-        return True
-    job.table, job.out, job.row = table, patch_at(target.blocks, 0, 0), row
-    job.checked, job.finite, job.by_vectors = checked, True, by_vectors(table, k)
-    job.single = float32_will_do and job.out.kind == FLOAT32 and k > LANES and not job.by_vectors
+        return out
+    cdef ProjectJob job = ProjectJob.__new__(ProjectJob)
+    job.out = Patch(<char*>data_of(out), n, k, k * size, size, FLOAT32 if narrow else FLOAT64)
+    job.table, job.row, job.checked, job.finite = table, row, checked, True
+    job.route = VECTORS if by_vectors(table, k) else (
+        FLOAT_TILES if float32_will_do and narrow and k > LANES else TILES)
+    cdef LaidOut laid_out = None if kept is None else kept.get(job.route)
+    if laid_out is None:
+        laid_out = LaidOut(matrix, bias, job.route, kept is None)
+        if kept is not None:
+            kept[job.route] = laid_out
     cdef Arena arena = Arena()
-    if shift is None:
+    job.matrix, job.shift = laid_out.values, no_shift() if shift is None else shift_in(shift, p)
+    if shift is None and p > PLAIN_SHIFT:
         job.shift.scale = arena.zeros(2 * p)
         job.shift.origin = job.shift.offset = job.shift.scale + p
         fill_with(1, job.shift.scale, p)
+    cdef double cost = 6 + p + 1.5 * k + p * (k if job.route == VECTORS else round_up(k, LANES)) / 5.0
+    if job.route == VECTORS:
+        job.cut(n, cost, matvec_task(table, n, cost))
+        job.height = min(matvec_height(table, False), max(2048 // k // 8 * 8, 256))
     else:
-        job.shift = shift_in(shift, p)
-    job.lay_out(arena, matrix, bias)
-    cdef double cost = 4 + p + 1.5 * k + p * (k if job.by_vectors else round_up(k, LANES)) / 5.0
-    job.cut(n, cost, matvec_task(table, n, cost) if job.by_vectors else
-            round_up(task_length(n, cost, 8), 8))
-    job.width = panel_width(p)
-    job.height = min(round_up(min(job.length, n), 8), min(
-        matvec_height(table, False), max(2048 // k // 8 * 8, 256)) if job.by_vectors else max(
-        OUTPUT_PANEL // job.width // 8 * 8, 32 if table.by_rows else 128))
+        job.cut(n, cost, round_up(task_length(n, cost, 8), 8))
+        job.width = panel_width(p)
+        job.height = max(OUTPUT_PANEL // job.width // 8 * 8, 32 if table.by_rows else 128)
+    job.height = min(job.height, job.length)
     job.panels = <double**>arena.array(job.threads, sizeof(double*))
     job.aheads = <Lookahead*>arena.array(job.threads, sizeof(Lookahead))
     for thread in range(job.threads):
         arena.leave_gap()
-        if job.by_vectors:
+        if job.route == VECTORS:
             job.panels[thread] = arena.take(2 * k * (job.height + 8))
         else:
             job.panels[thread] = arena.take(job.height * job.width)
             job.aheads[thread] = new_lookahead(
                 arena, job.height * p * (n * p > 2**17 and p * k > 64), p)
     job.run()
-    return job.finite
+    return out if job.finite else None

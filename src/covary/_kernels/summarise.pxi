@@ -98,7 +98,7 @@ def summarise_series(Table x not None, Table y, Table weights, bint omit, str st
         if rows == x.rows:
             job.cut(columns, 0, columns)
     # A short contiguous series is read in one piece, beside as many others as fit.
-    job.strip_width = (STRIP if by_rows else LANES if rows > RUN else
+    job.strip_width = (STRIP if by_rows and rows > 2 * PILOT_ROWS else LANES if rows > RUN else
                        min(SERIES_PANEL // rows // LANES * LANES, <Py_ssize_t>STRIP))
     cdef Arena arena = Arena()
     job.strips = <Strip*>arena.array(job.threads, sizeof(Strip))

@@ -271,16 +271,17 @@ cdef class WindowJob(Job):
     cdef void advance_any(self, Bench* bench, Scan* scan, Py_ssize_t first, Py_ssize_t until,
                           Py_ssize_t limit) noexcept nogil:
         cdef Statistic wanted = self.answer.statistic
+        cdef Statistic of_pair = max(wanted, COV)  # as it is, but the compiler then knows
         cdef Statistic spread = VAR if wanted == VAR else STD
         cdef bint fading = self.reach.fading, counted = scan.counted
         cdef bint general = self.weights is not None or self.rates is not None
         if self.y is not None:
             if fading:
-                self.advance(bench, scan, first, until, limit, Mode(1, 1, 1, 1, 1), wanted)
+                self.advance(bench, scan, first, until, limit, Mode(1, 1, 1, 1, 1), of_pair)
             elif general or counted:
-                self.advance(bench, scan, first, until, limit, Mode(1, 1, 1, 0, general), wanted)
+                self.advance(bench, scan, first, until, limit, Mode(1, 1, 1, 0, general), of_pair)
             else:
-                self.advance(bench, scan, first, until, limit, Mode(1, 1, 0, 0, 0), wanted)
+                self.advance(bench, scan, first, until, limit, Mode(1, 1, 0, 0, 0), of_pair)
         elif general:
             self.advance(bench, scan, first, until, limit, Mode(1, 0, 1, fading, 1),
                          MEAN if wanted == MEAN else spread)

@@ -41,15 +41,16 @@ def project(
     data: Data, shift: Floats | None, matrix: Any, bias: Any, dtype: type, single: bool = False
 ) -> Any:
     """(rows - shift) @ matrix + bias, for rows that must be finite."""
-    out: Any = np.empty(data.shape[:1] + matrix.shape[1:], dtype)
     if not is_readable(matrix):
         matrix = np.asarray(matrix, np.float64)
     if not (
         isinstance(bias, float) or (is_readable(bias) and bias.shape == matrix.shape[1:] != ())
     ):
         bias = np.full(matrix.shape[1:] or 1, bias, np.float64)
-    if not _kernels.project(data.table(), shift, matrix, bias, out, single, True):
+    problem = data.table(), shift, matrix, bias, dtype is np.float32, single, None
+    if (out := _kernels.project(*problem, True)) is None:
         refuse(data)
+        return _kernels.project(*problem)  # finite rows have overflowed
     return out
 
 
@@ -72,7 +73,7 @@ def log_densities(data: Data, shift: Floats, loadings: Floats, noise: float) -> 
     def fill(start: int, stop: int) -> None:
         for first in range(start, stop, step):
             last = min(first + step, stop)
-            block = scores.rows(table, first, last)
+            block = scores(table, False, first, last)
             out[first:last] = np.einsum("ij,j->i", np.square(block, out=block), precisions)
             if left:
                 block = copy_rows(table, shift, first, last)
