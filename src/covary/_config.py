@@ -1,7 +1,6 @@
 """What this installation runs on."""
 
 from . import _kernels
-from ._parallel import thread_count
 
 
 def show_config() -> None:
@@ -22,5 +21,5 @@ def show_config() -> None:
         f"NumPy {version('numpy')}, SciPy {version('scipy')}, {platform.machine()})\n"
         f"instruction set: {_kernels.instruction_set}, {_kernels.VECTOR_LANES} float64 lanes "
         f"(available: {', '.join(_kernels.supported())})\n"
-        f"threads: {thread_count()}"
+        f"threads: {_kernels.thread_count()}"
     )

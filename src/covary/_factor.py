@@ -23,7 +23,6 @@ REFINED_TOLERANCE = 1e-7
 _SMALL_TOLERANCE = 1e-11
 
 _CHEAP_COPY = 20_000  # values, up to which QR costs less than setting up a further pass
-_REFIT_BELOW = 1e-6  # as in series.pxi
 _RESOLVED = 3e-7  # a part of a column that its co-moments can tell from nothing
 _NEGLIGIBLE = 1e-11  # a part of a column whose own rounding cannot matter
 
@@ -80,7 +79,7 @@ def compact(rows: Floats) -> Floats:
 def row_products(rows: Floats) -> Floats:
     """rows @ rows.T, by the threaded pass."""
     table = _kernels.Table([rows.T])
-    return _kernels.uncentred(_kernels.Products(table, None, False, no_shift(len(rows))))
+    return _kernels.Products(table, None, False, no_shift(len(rows))).uncentred()
 
 
 def reordered(upper: Floats, order: Any) -> Floats:
@@ -194,7 +193,7 @@ def _of_pair(rows: Rows, tolerance: float) -> tuple[list[float], Floats, Floats]
     along, across = s[SLOPE] * x_norm, math.sqrt(s[RESIDUAL])
     # That kernel takes a residual sum by subtraction, to 1e-7 at worst, unless it is so small a
     # part of y's squares that it has to be measured afresh.
-    afresh = across < 0.9 * math.sqrt(_REFIT_BELOW) * abs(along)
+    afresh = across < 0.9 * math.sqrt(_kernels.REFIT_SHARE) * abs(along)
     if tolerance < 1e-7 and across * math.sqrt(tolerance) < 2e-7 * abs(along) and not afresh:
         return None
     root = np.array([[x_norm / s[X_MEAN][0], along / y_scale], [0, across / y_scale]])

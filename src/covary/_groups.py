@@ -11,7 +11,7 @@ from . import _kernels
 from ._input import Data, check_same_rows
 from ._keys import key_index, read_keys
 from ._many import MakeIndex
-from ._parallel import TASK_VALUES, fold, rows_per_task
+from ._parallel import TASK_VALUES, fold_ranges, rows_per_task
 from ._regression import fit_rows, regression_from
 from ._rows import Rows
 from ._series import Series, evaluate, summarise
@@ -173,7 +173,7 @@ def _walk(
     cuts = sorted({bisect.bisect_left(bounds, row) // 8 * 8 for row in range(0, len(order), step)})
     spans = list(itertools.pairwise([*cuts, len(positions)]))
 
-    def task(number: int) -> None:
+    def task(number: int, _: int) -> None:
         first, stop = spans[number]
         taken = order[bounds[first] : bounds[stop]]
         if len(taken):
@@ -182,7 +182,7 @@ def _walk(
             own_bounds = bounds[first : stop + 1] - bounds[first]
             _kernels.walk_groups(walker, own_bounds, positions[first:stop])
 
-    fold(task, len(spans), lambda *_: None)
+    fold_ranges(task, len(spans), 1)
 
 
 def _fit_alone(rows: Rows, model: Model) -> Floats:

@@ -9,7 +9,6 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from . import _kernels
-from ._parallel import thread_count
 from ._types import Floats
 
 P = ParamSpec("P")
@@ -63,7 +62,7 @@ def _serial(function: Callable[P, T]) -> Callable[P, T]:
             get_threads, set_threads = _thread_controls()
             before = get_threads()
             try:
-                set_threads(min(before, thread_count()) if size > 2**22 else 1)
+                set_threads(min(before, _kernels.thread_count()) if size > 2**22 else 1)
                 return function(*args, **kwargs)
             finally:
                 set_threads(before)

@@ -40,15 +40,6 @@ def threads(n: int) -> Iterator[None]:
         cpus.limit.reset(token)
 
 
-def thread_count() -> int:
-    return cpus.limit.get() or cpus.default_count()
-
-
-def fold(task: Callable[[int], T], count: int, combine: Callable[[T, T], T]) -> T:
-    """Combine task(0), ..., task(count - 1) from left to right, running them on all threads."""
-    return _kernels.fold_tasks(lambda start, _: task(start), count, 1, combine)
-
-
 def fold_ranges(
     task: Callable[[int, int], T], size: int, step: int, combine: Callable[[T, T], T] | None = None
 ) -> T:

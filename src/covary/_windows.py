@@ -13,7 +13,7 @@ from . import _kernels
 from ._arguments import check_count, check_number
 from ._input import Data, check_same_rows
 from ._many import MakeIndex, Statistic
-from ._parallel import fold_ranges, rows_per_task, thread_count
+from ._parallel import fold_ranges, rows_per_task
 from ._rows import Rows
 from ._series import Series, is_series
 from ._subsets import Model, Subsets
@@ -93,7 +93,9 @@ class Windows(Subsets):
 
         n, q = rows.table.rows, rows.table.columns
         # Two per block of rows, and in each task, one per row of a window's tail in every lane.
-        models = n // 32 + thread_count() * _kernels.VECTOR_LANES * (min(self._longest, n, 320) + 8)
+        models = n // 32 + _kernels.thread_count() * _kernels.VECTOR_LANES * (
+            min(self._longest, n, 320) + 8
+        )
         check_memory(models, q * q // 2, "the windows' co-moments")
         values = fields(model)
         doubtful = np.flatnonzero(values[1] < 0)

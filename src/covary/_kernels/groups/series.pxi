@@ -106,6 +106,9 @@ cdef mask summarise_record(const vec* record, bint paired, bint weighted, bint u
         sums.y = Powers(record[Y_FIRST], record[Y_SECOND], record[Y_SECOND] + unseen)
     summarise(&sums, x, y, paired, out)
     cdef mask lost = recentre(&x, sums.x, sums.weights.total, 0.999)
+    lost |= less(out.xx * <double>MOST_ALIKE, sums.x.second * out.count)
+    if paired:
+        lost |= less(y_squares(out) * <double>MOST_ALIKE, sums.y.second * out.count)
     lost |= equal(magnitude(record[X_ORIGIN]), splat(INFINITY))  # which made its mean NaN
     if weighted:  # products of such weights underflow
         lost |= positive(out.count) & less(out.weight, splat(1e-100))

@@ -2,6 +2,9 @@
 #
 # Costs are in the time that it takes to sum one float64 value, about 0.1 ns.
 
+cdef object is_finalizing
+from sys import is_finalizing
+
 cdef enum:
     SHORTEST_TASK = 20_000
     LONGEST_TASK = 1 << 22  # which also bounds the terms of any running sum, and so its error
@@ -96,6 +99,8 @@ def fold_tasks(task, Py_ssize_t size, Py_ssize_t length, combine):
     """Combine task(start, stop) from left to right, over ranges of `length` that cover `size`."""
     cdef PythonJob job = PythonJob()
     job.cut(size, WORTH_WAKING, length, 4)
+    if is_finalizing():  # a thread that asks for the GIL then is ended, and would be awaited forever
+        job.threads = 1
     job.task, job.combine, job.parts = task, combine, [None] * job.slots
     job.run()
     return job.result

@@ -71,15 +71,17 @@ cdef void add_records(const double* records, const Py_ssize_t* at, Py_ssize_t q,
                 squares[i] += product
 
 
-cdef mask factor_products(const ModelSpec* spec, vec* model, const vec* squares,
+cdef mask factor_products(const ModelSpec* spec, vec* model, const vec* squares, vec longest,
                           bint underflowed) noexcept nogil:
     """Turn the co-moments into U and D. Return where each pivot is far above its rounding error,
-    which grows with the squares that cancel in it and with the root of the count."""
+    which grows with the squares that cancel in it and with the root of the count, or with the
+    count itself of the `longest` record."""
     cdef Py_ssize_t i, j, k, q = spec.q
     cdef vec* triangle = model + 2 + 2 * q
     cdef vec* column = spec.work
     cdef vec* u
-    cdef vec inverse, factor, cancelled, growth = root(model[0])
+    cdef vec inverse, factor, cancelled
+    cdef vec growth = greater(root(model[0]), longest * (1e5 / <double>MOST_ALIKE))
     cdef mask sound, accurate = less(splat(1e-100), model[1])
     for i in range(q):
         u = triangle_row(triangle, q, i)
@@ -137,9 +139,13 @@ cdef class ModelScatter(Scatter):
         memset(model, 0, (model_size(q) + q) * sizeof(vec))
         for k in range(LANES):
             at[k] = (group + min(k, count - 1)) * self.record
+        cdef vec before, longest = zero()
         for k in range(self.parts * self.copies):
+            before = model[0]
             add_records(self.records_of(0, k), at, q, self.width, model, squares, spec.work)
-        cdef mask doubtful = ~factor_products(&spec, model, squares, atomic_load(&self.underflowed))
+            longest = greater(longest, model[0] - before)
+        cdef mask doubtful = ~factor_products(&spec, model, squares, longest,
+                                              atomic_load(&self.underflowed))
         evaluate_model(&spec, model, 1, fields)
         doubtful &= ~less(model[0], splat(1 if spec.alpha else q - 1 + spec.intercept))
         self.doubt(doubtful | less(fields[1], zero()), group, count)

@@ -11,13 +11,8 @@ cdef Reach reach_of(Py_ssize_t longest, object starts, Py_ssize_t rows, bint fad
     cdef Reach reach
     reach.starts, reach.rows, reach.fading = NULL, longest, fading
     if starts is not None:
-        reach.starts = first_of(starts, rows)
+        reach.starts = <const Py_ssize_t*>data_of(starts, rows, sizeof(Py_ssize_t))
     return reach
-
-
-cdef const Py_ssize_t* first_of(const Py_ssize_t[::1] starts, Py_ssize_t rows) except NULL:
-    assert starts.shape[0] == rows
-    return &starts[0]
 
 
 cdef inline Py_ssize_t start_of(Reach reach, Py_ssize_t row) noexcept nogil:

@@ -11,6 +11,7 @@ cdef extern from "<fenv.h>" nogil:
 
 cdef enum:
     MOST_PARTS = 64
+    MOST_ALIKE = 30_000_000  # repeated values round alike, and so many in one sum may cost 1e-9
     SCATTER_PANEL = 2048  # values
     PAGE = 512  # doubles between what two threads write, or each prefetches the other's
     CACHED_RECORDS = 1 << 16  # doubles
@@ -146,10 +147,7 @@ cdef class Scatter(Job):
                 self.batches[k].panels[i] = panels + i * size
             for i in range(2):
                 self.batches[k].errors[i] = panels + (3 + i) * size
-        panels = self.arena.zeros(2 * self.width)
-        self.none = Shift(panels, panels + self.width, panels + self.width)
-        for i in range(self.width):
-            panels[i] = 1
+        self.none = no_shift_for(self.width, self.arena)
         return slabs
 
     cdef bint often_repeats(self) noexcept:
@@ -176,8 +174,3 @@ cdef class Scatter(Job):
         if not atomic_load(&self.doubted):
             return None
         return frombuffer((<char*>self.doubts)[:self.answer.size], bool)
-
-
-include "group_series.pxi"
-include "group_models.pxi"
-include "group_rows.pxi"

@@ -23,21 +23,21 @@ cdef class Answer:
         self.size, self.ddof, self.min_count = size, ddof, min_count
         self.fields = fields or field_count(self.statistic)
         self.values = empty((self.fields, size)) if out is None else out
-        self.data = doubles(self.values, self.fields * size, PyBUF_ANY_CONTIGUOUS)
+        self.data = <double*>data_of(self.values, self.fields * size, 8, PyBUF_ANY_CONTIGUOUS)
 
     @staticmethod
     def for_models(Py_ssize_t predictors, Py_ssize_t size, double min_count):
         return Answer("summary", size, 0, min_count, model_fields(predictors + 1))
 
-    def evaluate(self, summaries, Py_ssize_t first=0):
-        """Fill in the statistic of stored summaries, from position `first`."""
+    def evaluate(self, summaries):
+        """Fill in the statistic of stored summaries."""
         cdef Py_ssize_t j, size = summaries.shape[1]
         cdef const double* data = doubles(summaries, SUMMARY_FIELDS * size)
         cdef Summary summary
-        assert first + size <= self.size
+        assert size == self.size
         for j from 0 <= j < size by LANES:
             load_summary(data + j, size, lanes_left(size - j), &summary)
-            emit(self, first + j, lanes_left(size - j), &summary)
+            emit(self, j, lanes_left(size - j), &summary)
         return self.values
 
 

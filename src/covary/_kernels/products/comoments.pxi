@@ -60,8 +60,8 @@ cdef class Products(Job):
     cdef Py_ssize_t width, cells, recent_blocks, row, stop
     cdef Py_ssize_t few  # the columns, derived ones included, if they are few enough for dots
     cdef double* lost  # what adding up the tallies has rounded away
-    cdef readonly Py_ssize_t padded, first_kept, columns
-    cdef readonly object values
+    cdef Py_ssize_t padded, first_kept, columns
+    cdef object values
 
     def __cinit__(self, Table table not None, Table weights, bint omit, shift, derive=None,
                   Py_ssize_t derived=0, bint pairwise=False, int power=1, bint single=False):
@@ -297,6 +297,11 @@ cdef class Products(Job):
         return (<Py_ssize_t>lane(self.total.weights.count, 0), lane(self.total.weights.total, 0),
                 lane(divisor_of(self.total.weights), 0))
 
+    def uncentred(self):
+        """The products as they were summed, as a full matrix that takes the place of `values`."""
+        fill_in(self.total.products, self.width, self.columns, NULL, NULL)
+        return ndarray((self.columns, self.columns), buffer=self.values)
+
     def with_derived(self):
         """The co-moments of the table's columns with the derived ones, and of those."""
         cdef Py_ssize_t i, j, at, p = self.table.columns, k = self.columns - self.padded
@@ -343,7 +348,7 @@ cdef class Products(Job):
         if again and not last:
             return None
         with nogil:
-            centre_products(self.total.products, self.width, p, sums, deviations)
+            fill_in(self.total.products, self.width, p, sums, deviations)
         return means, ndarray((p, p), buffer=self.values)
 
 

@@ -8,13 +8,16 @@ cdef enum:
     SERIES_PANEL = 2048  # values
 
 
+cdef double REFIT_BELOW = 1e-6  # of y's squares: a residual sum that is measured afresh
+
+
 cdef struct Strip:
     Py_ssize_t row, rows, column, columns
     bint paired, weighted, omit
     bint along  # whether a vector holds neighbouring rows
     bint held  # whether the panels hold all of it already, as stored
     const Summary* lines  # if given, y is replaced by its residual from these
-    Shift x, y, x_read, y_read, none
+    Shift x, y, x_read, y_read
     double* panels[5]  # x, y, weights, and the rounding errors of x and y
     Sums* sums
     Summary* summaries
@@ -95,7 +98,7 @@ cdef void feed_all(Table x, Table y, Table weights, const Strip* strip, Py_ssize
     raw[1] = strip.paired and feed_from(y, strip, 1, strip.y_read, row, rows, first, columns, width,
                                         feeds + 1)
     if strip.weighted:
-        feed_from(weights, strip, 2, strip.none, row, rows, first, columns, width, feeds + 2)
+        feed_from(weights, strip, 2, no_shift(), row, rows, first, columns, width, feeds + 2)
 
 
 cdef inline bint needs_no_panel(Table table) noexcept nogil:
@@ -189,13 +192,13 @@ cdef void guess_centres(Table x, Table y, Table weights, Strip* strip) noexcept 
     cdef Py_ssize_t row = strip.row + ((strip.rows - rows) // 2 if strip.rows > RUN else 0)
     strip.held = not strip.along and (strip.rows <= 2 * PILOT_ROWS or not x.by_rows) and strip.rows <= min(SERIES_PANEL // width, RUN)
     cdef Py_ssize_t height = strip.rows if strip.held else rows
-    strip.held &= not read_strip(x, strip, strip.none, row, height, 0, strip.columns, width,
+    strip.held &= not read_strip(x, strip, no_shift(), row, height, 0, strip.columns, width,
                                  strip.panels[0], NULL)
     if strip.paired:
-        strip.held &= not read_strip(y, strip, strip.none, row, height, 0, strip.columns, width,
+        strip.held &= not read_strip(y, strip, no_shift(), row, height, 0, strip.columns, width,
                                      strip.panels[1], NULL)
     if strip.weighted:
-        read_strip(weights, strip, strip.none, row, height, 0, strip.columns, width,
+        read_strip(weights, strip, no_shift(), row, height, 0, strip.columns, width,
                    strip.panels[2], NULL)
     for j from 0 <= j < width by LANES:
         weight = strip.panels[2] + j if strip.weighted else NULL
@@ -248,7 +251,7 @@ cdef bint needs_refit(const Summary* lines, Py_ssize_t columns) noexcept nogil:
     """Whether any fit is so good that its residual sum cancelled."""
     cdef Py_ssize_t j
     for j from 0 <= j < columns by LANES:
-        if any_of_first(residual_cancelled(&lines[j // LANES], 1e-6), columns - j):
+        if any_of_first(residual_cancelled(&lines[j // LANES], REFIT_BELOW), columns - j):
             return True
     return False
 
@@ -260,8 +263,8 @@ cdef void summarise_residuals(Table x, Table y, Table weights, Strip* strip, con
     for j in range(vectors):
         store_centre(strip.x, j * LANES, lines[j].x, LANES)
         store_centre(strip.y, j * LANES, lines[j].y, LANES)
-    strip.x_read = Shift(strip.x.scale, strip.none.origin, strip.none.origin)
-    strip.y_read = Shift(strip.y.scale, strip.none.origin, strip.none.origin)
+    strip.x_read = Shift(strip.x.scale, &ZEROS[0], &ZEROS[0])
+    strip.y_read = Shift(strip.y.scale, &ZEROS[0], &ZEROS[0])
     strip.lines, strip.held = lines, False
     sum_strip(x, y, weights, strip)
     strip.lines = NULL
@@ -270,7 +273,7 @@ cdef void summarise_residuals(Table x, Table y, Table weights, Strip* strip, con
 
 
 cdef inline void refit(Summary* line, const Summary* residuals) noexcept nogil:
-    cdef mask cancelled = residual_cancelled(line, 1e-6)
+    cdef mask cancelled = residual_cancelled(line, REFIT_BELOW)
     line.residual = choose(cancelled, residuals.residual, line.residual)
     line.slope += keep(cancelled, residuals.slope)
 
@@ -278,16 +281,13 @@ cdef inline void refit(Summary* line, const Summary* residuals) noexcept nogil:
 cdef Strip new_strip(Arena arena, Py_ssize_t columns, bint paired, bint weighted,
                      bint omit) except *:
     cdef Py_ssize_t i, width = round_up(columns, LANES)
-    cdef Py_ssize_t per_series = 8 + (sizeof(Sums) + 2 * sizeof(Summary)) // sizeof(vec)
+    cdef Py_ssize_t per_series = 6 + (sizeof(Sums) + 2 * sizeof(Summary)) // sizeof(vec)
     cdef double* memory = arena.take(per_series * width + 5 * (SERIES_PANEL + 8))
     cdef Strip strip
     strip.paired, strip.weighted, strip.omit, strip.lines = paired, weighted, omit, NULL
     strip.x = Shift(memory, memory + width, memory + 2 * width)
     strip.y = shift_from(strip.x, 3 * width)
-    strip.none = Shift(memory + 6 * width, memory + 7 * width, memory + 7 * width)
-    for i from 0 <= i < width by LANES:
-        store_centre(strip.none, i, no_centre(), LANES)
-    strip.sums = <Sums*>(memory + 8 * width)
+    strip.sums = <Sums*>(memory + 6 * width)
     strip.summaries = <Summary*>(strip.sums + width // LANES)
     for i in range(5):
         strip.panels[i] = memory + per_series * width + i * (SERIES_PANEL + 8)

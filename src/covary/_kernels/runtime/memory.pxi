@@ -33,6 +33,10 @@ cdef inline Py_ssize_t round_up(Py_ssize_t count, Py_ssize_t step) noexcept nogi
     return divide_up(count, step) * step
 
 
+cdef inline int lanes_left(Py_ssize_t count) noexcept nogil:
+    return <int>min(count, <Py_ssize_t>LANES)
+
+
 cdef inline Py_ssize_t panel_width(Py_ssize_t columns) noexcept nogil:
     """A row length in whole vectors. Long rows get an odd number of cache lines, so that
     the values of one column do not all compete for one cache set."""
@@ -87,34 +91,43 @@ cdef class Arena:
             atomic_store(&self.slab.taken, False)
 
 
-cdef double* doubles(object array, Py_ssize_t count, int order=PyBUF_C_CONTIGUOUS) except NULL:
-    """The data of a contiguous float64 array of at least `count` values.
+cdef void* data_of(object array, Py_ssize_t count, Py_ssize_t item_size,
+                   int order=PyBUF_C_CONTIGUOUS) except NULL:
+    """The data of a contiguous array of at least `count` such values.
 
     A typed memoryview would do, but costs as much as summarising a thousand values.
     """
     cdef Py_buffer view
     PyObject_GetBuffer(array, &view, order)
-    cdef double* data = <double*>view.buf
-    cdef bint fits = view.itemsize == sizeof(double) and view.len >= count * view.itemsize
+    cdef void* data = view.buf
+    cdef bint fits = view.itemsize == item_size and view.len >= count * item_size
     PyBuffer_Release(&view)
     if not fits:
-        raise BufferError(f"expected at least {count} float64 values")
+        raise BufferError(f"expected at least {count} values of {item_size} bytes")
     return data
 
 
-cdef void* data_of(object array) except NULL:
-    cdef Py_buffer view
-    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS)
-    cdef void* data = view.buf
-    PyBuffer_Release(&view)
-    return data
+cdef double* doubles(object array, Py_ssize_t count) except NULL:
+    return <double*>data_of(array, count, sizeof(double))
+
+
+cdef inline void fill_with(double value, double* out, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        out[i] = value
+
+
+cdef inline bint all_are_finite(const double* values, Py_ssize_t count) noexcept nogil:
+    cdef words spoiled = splat_word(0)
+    cdef Py_ssize_t i
+    cdef vec x
+    for i from 0 <= i < count by LANES:
+        x = load_first(values + i, lanes_left(count - i))
+        spoiled |= to_bits(x - x)
+    return not any_lane(~equal(from_bits(spoiled), zero()))
 
 
 def all_finite(array):
     """`np.isfinite(array).all()` for contiguous float64, in a tenth of the time of that call."""
-    cdef Py_ssize_t i, size = array.size
-    cdef const double* values = doubles(array, size)
-    for i in range(size):
-        if values[i] - values[i] != 0:
-            return False
-    return True
+    cdef Py_ssize_t size = array.size
+    return all_are_finite(doubles(array, size), size)

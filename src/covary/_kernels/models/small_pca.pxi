@@ -48,14 +48,12 @@ def small_pca(Table table not None, Table weights, bint omit, bint scale, Py_ssi
     cdef Py_ssize_t width = panel_width(p), height = round_up(n, 8), padded = round_up(side, 8)
     cdef Arena arena = Arena()
     cdef double* panel = arena.take(height * width)
-    cdef double* products = arena.zeros(padded * padded + 2 * height + 2 * width)
+    cdef double* products = arena.zeros(padded * padded + 2 * height)
     cdef double* row_weights = products + padded * padded
-    cdef double* ones = row_weights + 2 * height
-    fill_with(1, ones, p)
     for i in range(height):
         for j from (p // LANES * LANES if i < n else 0) <= j < width by LANES:
             store(panel + i * width + j, zero())
-    if read_rounded(table, 0, n, 0, p, Shift(ones, ones + width, ones + width), panel, width):
+    if read_rounded(table, 0, n, 0, p, no_shift_for(p, arena), panel, width):
         return None
     weigh_rows(weights, 0, n, omit, panel, width, p, row_weights)
     cdef Weights totals = no_sums().weights
@@ -75,7 +73,7 @@ def small_pca(Table table not None, Table weights, bint omit, bint scale, Py_ssi
     else:
         multiply_strips(<const vec*>panel, Layout(1, width // LANES), n, 0, p, products, padded,
                         &ahead)
-    centre_products(products, padded, side, ones + width, ones + width)
+    fill_in(products, padded, side, NULL, NULL)
     pairs = eigenpairs(arena, reduced(arena, products, side), count)
     if pairs is None:
         return None

@@ -6,15 +6,7 @@ ctypedef fused key_type:
 
 
 cdef int32_t* code_data(object codes, Py_ssize_t count) except NULL:
-    """As `doubles`, for group numbers."""
-    cdef Py_buffer view
-    PyObject_GetBuffer(codes, &view, PyBUF_C_CONTIGUOUS)
-    cdef int32_t* data = <int32_t*>view.buf
-    cdef bint fits = view.itemsize == sizeof(int32_t) and view.len == count * view.itemsize
-    PyBuffer_Release(&view)
-    if not fits:
-        raise BufferError(f"expected {count} int32 values")
-    return data
+    return <int32_t*>data_of(codes, count, sizeof(int32_t))
 
 
 cdef inline (int64_t, int64_t) narrow(const key_type* keys, Py_ssize_t count,

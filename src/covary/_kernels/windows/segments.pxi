@@ -1,15 +1,12 @@
-# A statistic of the window that ends at each row, at a cost that does not grow with its length.
+# The sums of the window that ends at each row, at a cost that does not grow with its length.
 #
 # The rows are cut into segments whose windows all hold the segment's first row. A window is then
 # a suffix of the tail before that row plus a prefix of the segment, each summed about that row's
 # value (van Herk; Gil and Werman). Nothing is subtracted, so a row that has left leaves no trace.
 # Windows that start at row 0 have no tail, and their origin follows their mean.
-#
-# Rows for which plain sums may lose digits are marked, to be redone in `merged_windows`.
 
 cdef enum:
     FEW_ROWS = 18  # up to which adding up each window takes less time than setting up segments
-    MARK = 256  # rows that are marked together
     COLUMNS_TOGETHER = 16  # that take turns, if they share their cache lines
 
 
@@ -33,18 +30,37 @@ cdef struct Bench:
     Scan* scans[COLUMNS_TOGETHER]
 
 
-@cython.final
-cdef class WindowJob(Job):
+cdef Bench* new_bench(Arena arena, Py_ssize_t columns, Py_ssize_t pieces) except NULL:
+    arena.leave_gap()
+    cdef Bench* bench = <Bench*>arena.array(1, sizeof(Bench))
+    bench.heads.values = arena.take(4 * SPAN_ROOM + LANES) + LANES
+    bench.tails.values = arena.take(4 * SPAN_ROOM + LANES) + LANES
+    bench.heads.first = bench.tails.first = 0
+    bench.suffixes = arena.take(2 * SUMS_FIELDS * PIECE_ROOM)
+    bench.windows = bench.suffixes + SUMS_FIELDS * PIECE_ROOM
+    for j in range(columns):
+        bench.scans[j] = <Scan*>arena.array(1, sizeof(Scan))
+        bench.scans[j].later = <Sums*>arena.array(pieces, sizeof(Sums))
+    return bench
+
+
+cdef class Segmenter(Job):
     cdef Table x, y, weights, rates
-    cdef Answer answer
     cdef Reach reach
     cdef Source source
-    cdef Py_ssize_t rows, piece  # the most rows in a piece
-    cdef Py_ssize_t columns, stretch  # of a task
-    cdef Py_ssize_t together, stretches
-    cdef Bench** benches
-    cdef unsigned char* marks
-    cdef bint marked
+    cdef Py_ssize_t piece  # the most rows in one
+
+    cdef int aim(self, Table x, Table y, Table weights, fades, bint omit, Reach reach) except -1:
+        self.x, self.y, self.weights, self.reach, self.piece = x, y, weights, reach, PIECE
+        self.source.x_origin = self.source.y_origin = zero()
+        self.source.rate = splat(fades if type(fades) is float else 1)
+        if type(fades) is float:  # an origin serves for ten half-lives
+            self.piece = <Py_ssize_t>min(1 + 10 / (1e-9 - log2(fades)), <double>PIECE)
+            self.piece -= self.piece % LANES if self.piece > LANES else 0
+        else:
+            self.rates = fades
+        self.source.omit, self.source.has_weights = omit, weights is not None
+        self.source.has_rates = self.rates is not None
 
     cdef void read(self, Span* span, Py_ssize_t column, Py_ssize_t first,
                    Py_ssize_t stop) noexcept nogil:
@@ -143,31 +159,6 @@ cdef class WindowJob(Job):
             add_sums(&last, &done, mode.paired)
         pick_lane(&last, (count - 1) % LANES, mode, &scan.done)
 
-    cdef inline bint answer_rows(self, const double* windows, Py_ssize_t column, Py_ssize_t row,
-                                 Py_ssize_t count, Mode mode, Statistic statistic) noexcept nogil:
-        """Answer from the sums of some windows, and return whether any lost digits. As a loop of
-        its own, its divisions overlap."""
-        cdef double* out = self.answer.data + column * self.rows + row
-        cdef double ddof = self.answer.ddof, min_count = self.answer.min_count
-        cdef Py_ssize_t i, f, size = self.answer.size
-        cdef vec fields[SUMMARY_FIELDS]
-        cdef vec longest = splat(self.reach.rows), counts = lane_numbers() + splat(row + 1)
-        cdef mask lost, any_lost = positive(zero())
-        cdef Summary summary
-        for i from 0 <= i < count by LANES:
-            lost = summarise_window(windows + i, lesser(counts, longest), statistic >= LINE, mode,
-                                    &summary)
-            evaluate(&summary, statistic, ddof, min_count, fields)
-            if count - i >= LANES:
-                for f in range(field_count(statistic)):
-                    store(out + f * size + i, fields[f])
-            else:
-                lost &= less(lane_numbers(), splat(count - i))
-                for f in range(field_count(statistic)):
-                    store_first(out + f * size + i, fields[f], count - i)
-            any_lost, counts = any_lost | lost, counts + splat(LANES)
-        return any_lane(any_lost)
-
     cdef inline Py_ssize_t sum_short(self, Bench* bench, Scan* scan, Py_ssize_t limit,
                                      Mode mode) noexcept nogil:
         """If windows are short, sum a few whole segments, which need no state, for as long as
@@ -242,152 +233,3 @@ cdef class WindowJob(Job):
         elif count:
             self.sum_piece(bench, scan, rows, count, first, mode)
         return count
-
-    cdef inline void advance(self, Bench* bench, Scan* scan, Py_ssize_t first_wanted,
-                             Py_ssize_t until, Py_ssize_t limit, Mode mode,
-                             Statistic statistic) noexcept nogil:
-        """Answer for pieces that start before `until`, or up to gaps that the mode cannot take."""
-        cdef Py_ssize_t count
-        cdef bint doubtful
-        while scan.row < until:
-            count = self.sum_next(bench, scan, first_wanted, limit, mode)
-            if count < 0:
-                return
-            doubtful = scan.row < first_wanted
-            if count and not doubtful and (scan.spoiled or self.answer_rows(
-                    bench.windows, scan.column, scan.row, count, mode, statistic)):
-                self.mark(scan.column, scan.row, scan.row + count)
-                doubtful = True
-            # Later windows inherit these sums. Rows of equal weight cannot move a mean that far.
-            if mode.squares and is_weighted(mode) and doubtful and scan.growing:
-                scan.spoiled |= has_cancelled(&scan.done, mode)
-            scan.row += count
-
-    cdef void mark(self, Py_ssize_t column, Py_ssize_t row, Py_ssize_t stop) noexcept nogil:
-        memset(self.marks + column * mark_count(self.rows) + row // MARK, 1,
-               (stop - 1) // MARK - row // MARK + 1)
-        self.marked = True
-
-    cdef void advance_any(self, Bench* bench, Scan* scan, Py_ssize_t first, Py_ssize_t until,
-                          Py_ssize_t limit) noexcept nogil:
-        cdef Statistic wanted = self.answer.statistic
-        cdef Statistic of_pair = max(wanted, COV)  # as it is, but the compiler then knows
-        cdef Statistic spread = VAR if wanted == VAR else STD
-        cdef bint fading = self.reach.fading, counted = scan.counted
-        cdef bint general = self.weights is not None or self.rates is not None
-        if self.y is not None:
-            if fading:
-                self.advance(bench, scan, first, until, limit, Mode(1, 1, 1, 1, 1), of_pair)
-            elif general or counted:
-                self.advance(bench, scan, first, until, limit, Mode(1, 1, 1, 0, general), of_pair)
-            else:
-                self.advance(bench, scan, first, until, limit, Mode(1, 1, 0, 0, 0), of_pair)
-        elif general:
-            self.advance(bench, scan, first, until, limit, Mode(1, 0, 1, fading, 1),
-                         MEAN if wanted == MEAN else spread)
-        elif wanted == MEAN:
-            self.advance_plain(bench, scan, first, until, limit, False, MEAN)
-        else:
-            self.advance_plain(bench, scan, first, until, limit, True, spread)
-
-    cdef inline void advance_plain(self, Bench* bench, Scan* scan, Py_ssize_t first,
-                                   Py_ssize_t until, Py_ssize_t limit, bint squares,
-                                   Statistic statistic) noexcept nogil:
-        if self.reach.fading and scan.counted:
-            self.advance(bench, scan, first, until, limit, Mode(squares, 0, 1, 1, 0), statistic)
-        elif self.reach.fading:
-            self.advance(bench, scan, first, until, limit, Mode(squares, 0, 0, 1, 0), statistic)
-        elif scan.counted:
-            self.advance(bench, scan, first, until, limit, Mode(squares, 0, 1, 0, 0), statistic)
-        else:
-            self.advance(bench, scan, first, until, limit, Mode(squares, 0, 0, 0, 0), statistic)
-
-    cdef void work(self, Task task) noexcept nogil:
-        cdef Py_ssize_t column = task.start // self.stretches * self.columns
-        cdef Py_ssize_t stop = min(column + self.columns, self.x.columns)
-        while column < stop:
-            self.take_turns(self.benches[task.thread], column, min(self.together, stop - column),
-                            task.start % self.stretches * self.stretch)
-            column += self.together
-
-    cdef void take_turns(self, Bench* bench, Py_ssize_t column, Py_ssize_t columns,
-                         Py_ssize_t first) noexcept nogil:
-        """Answer for a stretch of some columns, each a few rows at a time."""
-        cdef Py_ssize_t j, limit = min(first + self.stretch, self.rows)
-        cdef bint growing = self.reach.starts == NULL and first < self.reach.rows
-        cdef Py_ssize_t until = 0 if growing else first
-        cdef Scan* scan
-        for j in range(columns):
-            scan = bench.scans[j]
-            scan.column, scan.row, scan.growing = column + j, until, growing
-            scan.stop = min(self.reach.rows, limit) if growing else first
-            scan.source, scan.done = self.source, no_sums()
-            scan.counted, scan.spoiled = self.reach.starts != NULL, False
-        while until < limit:
-            until = min(until + 2 * SPAN, limit) if columns > 1 else limit
-            for j in range(columns):
-                bench.heads.stop = bench.tails.stop = 0
-                while bench.scans[j].row < until:
-                    self.advance_any(bench, bench.scans[j], first, until, limit)
-
-
-cdef inline bint has_cancelled(const Sums* sums, Mode mode) noexcept nogil:
-    cdef vec weight = sums.weights.total
-    mode.fading = False
-    return any_lane(cancels(sums.x, weight, mode) | cancels(sums.y, weight, mode))
-
-
-cdef inline Py_ssize_t mark_count(Py_ssize_t rows) noexcept nogil:
-    return divide_up(rows, MARK)
-
-
-def scan_windows(Table x not None, Table y, Table weights, fades, bint omit, Answer answer not None,
-                 Py_ssize_t longest, starts):
-    """Answer for windows of `longest` rows, or from `starts`; `fades` is as for `Walker`.
-    Return None, or for each column which runs of MARK rows have to be redone."""
-    cdef WindowJob job = WindowJob.__new__(WindowJob)
-    cdef Py_ssize_t j, k, n = x.rows, columns = x.columns
-    assert answer.size == n * columns
-    job.x, job.y, job.weights, job.answer, job.rows = x, y, weights, answer, n
-    job.reach, job.piece = reach_of(min(longest, n), starts, n, fades is not None), PIECE
-    job.source.x_origin = job.source.y_origin = zero()
-    job.source.rate = splat(fades if type(fades) is float else 1)
-    if type(fades) is float:
-        job.piece = <Py_ssize_t>min(1 + 10 / (1e-9 - log2(fades)), <double>PIECE)
-        job.piece -= job.piece % LANES if job.piece > LANES else 0
-    else:
-        job.rates = fades
-    job.source.omit, job.source.has_weights = omit, weights is not None
-    job.source.has_rates = job.rates is not None
-    # A task that starts late first sums the window before it, so long windows go by columns.
-    cdef double cost = 8 + 12 * (y is not None) + 6 * answer.fields
-    cdef Py_ssize_t values = task_length(n * columns, cost, 1), most = 1
-    if job.rates is None:
-        most = max(n // job.reach.rows, 1 if columns > 1 else 2)
-    job.together = min(columns, <Py_ssize_t>COLUMNS_TOGETHER) if x.by_rows and n > SPAN else 1
-    job.stretches = min(divide_up(n * job.together, values), most)
-    job.stretches -= job.stretches % 2 if job.stretches > 1 else 0
-    job.stretch = divide_up(n, job.stretches)
-    job.stretches = divide_up(n, job.stretch)
-    job.columns = max(divide_up(columns, divide_up(columns * job.stretch, values)),
-                      job.together if job.stretches > 1 else min(job.together, divide_up(columns, 2))
-                      if job.together > 1 else 1)
-    job.cut(divide_up(columns, job.columns) * job.stretches, cost * job.columns * job.stretch, 1)
-    cdef Arena arena = Arena()
-    cdef Py_ssize_t pieces = job.reach.rows // PIECE + 1 if starts is not None or longest < n else 0
-    cdef Bench* bench
-    job.benches = <Bench**>arena.array(job.threads, sizeof(Bench*))
-    for k in range(job.threads):
-        arena.leave_gap()
-        bench = job.benches[k] = <Bench*>arena.array(1, sizeof(Bench))
-        bench.heads.values = arena.take(8 * SPAN_ROOM + 2 * SUMS_FIELDS * PIECE_ROOM + LANES) + LANES
-        bench.tails.values = bench.heads.values + 4 * SPAN_ROOM
-        bench.suffixes = bench.tails.values + 4 * SPAN_ROOM
-        bench.windows = bench.suffixes + SUMS_FIELDS * PIECE_ROOM
-        bench.heads.first = bench.tails.first = 0
-        for j in range(job.together):
-            bench.scans[j] = <Scan*>arena.array(1, sizeof(Scan))
-            bench.scans[j].later = <Sums*>arena.array(pieces, sizeof(Sums))
-    job.marks = <unsigned char*>arena.zeros(columns * mark_count(n) // 8 + 1)
-    job.run()
-    return job.marks[:columns * mark_count(n)] if job.marked else None

@@ -64,16 +64,6 @@ cdef void output_rows(const double* panel, Py_ssize_t width, Py_ssize_t rows, Py
             j += vectors
 
 
-cdef inline bint all_are_finite(const double* values, Py_ssize_t count) noexcept nogil:
-    cdef words spoiled = splat_word(0)
-    cdef Py_ssize_t i
-    cdef vec x
-    for i from 0 <= i < count by LANES:
-        x = load_first(values + i, lanes_left(count - i))
-        spoiled |= to_bits(x - x)
-    return not any_lane(~equal(from_bits(spoiled), zero()))
-
-
 @cython.final
 cdef class ProjectJob(Job):
     cdef Table table
@@ -190,7 +180,7 @@ def project(Table table not None, shift, matrix, bias, bint narrow, bint float32
     if not n * k:
         return out
     cdef ProjectJob job = ProjectJob.__new__(ProjectJob)
-    job.out = Patch(<char*>data_of(out), n, k, k * size, size, FLOAT32 if narrow else FLOAT64)
+    job.out = Patch(<char*>data_of(out, n * k, size), n, k, k * size, size, FLOAT32 if narrow else FLOAT64)
     job.table, job.row, job.checked, job.finite = table, row, checked, True
     job.route = VECTORS if by_vectors(table, k) else (
         FLOAT_TILES if float32_will_do and narrow and k > LANES else TILES)
@@ -200,11 +190,8 @@ def project(Table table not None, shift, matrix, bias, bint narrow, bint float32
         if kept is not None:
             kept[job.route] = laid_out
     cdef Arena arena = Arena()
-    job.matrix, job.shift = laid_out.values, no_shift() if shift is None else shift_in(shift, p)
-    if shift is None and p > PLAIN_SHIFT:
-        job.shift.scale = arena.zeros(2 * p)
-        job.shift.origin = job.shift.offset = job.shift.scale + p
-        fill_with(1, job.shift.scale, p)
+    job.matrix = laid_out.values
+    job.shift = no_shift_for(p, arena) if shift is None else shift_in(shift, p)
     cdef double cost = 6 + p + 1.5 * k + p * (k if job.route == VECTORS else round_up(k, LANES)) / 5.0
     if job.route == VECTORS:
         job.cut(n, cost, matvec_task(table, n, cost))

@@ -71,12 +71,6 @@ cdef class Walker:
                 doubles(model[4], x.columns), <vec*>self.arena.take(LANES * model_work(x.columns)))
 
 
-cdef inline void fill_with(double value, double* out, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(count):
-        out[i] = value
-
-
 cdef inline Fading* fading_of(Walker walker, const vec* summary) noexcept nogil:
     return <Fading*>(summary + walker.size - 2)
 

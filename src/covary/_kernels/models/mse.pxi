@@ -18,14 +18,13 @@ def error_sums(Table table not None, coef, double intercept, bint with_gradient)
     the intercept's last. Return None if the residuals may be mostly rounding."""
     cdef Py_ssize_t j, p = table.columns - 1, width = round_up(p + 1, 8), n = table.rows
     cdef Arena arena = Arena()
-    cdef double* first = arena.zeros(4 * width)
-    cdef double* origin = first + 2 * width
-    cdef Shift none = Shift(first + width, origin + width, origin + width)
+    cdef double* first = arena.zeros(2 * width)
+    cdef double* origin = first + width
+    cdef Shift none = no_shift_for(p + 1, arena)
     cdef RowSlope slope = RowSlope.__new__(RowSlope)
     slope.read_from(table, None, Shift(none.scale, origin, none.offset), with_gradient)
     memcpy(slope.coef, doubles(coef, p), p * sizeof(double))
     slope.coef[p] = -1
-    fill_with(1, none.scale, p + 1)
     read(table, 0, 1, 0, p + 1, none, first, width)
     read(table, n // 2, 1, 0, p + 1, none, origin, width)
     cdef vec terms = zero(), middle

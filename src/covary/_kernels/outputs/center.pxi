@@ -18,6 +18,23 @@ cdef inline void store_reals(written* out, vec v, int count) noexcept nogil:
         store_first_floats(out, v, count)
 
 
+cdef void write(Patch target, Patch panel) noexcept nogil:
+    """Copy a panel to float64 or float32 values with any strides."""
+    cdef Py_ssize_t _, j, whole = 0
+    cdef const double* values = <const double*>panel.data
+    if target.kind == FLOAT32 and target.column_stride == sizeof(float):
+        whole = panel.columns // LANES * LANES
+    for _ in range(panel.rows):
+        for j from 0 <= j < whole by LANES:
+            store_floats(<float*>target.data + j, load(values + j))
+        for j in range(whole, panel.columns):
+            if target.kind == FLOAT32:
+                (<float*>(target.data + j * target.column_stride))[0] = <float>values[j]
+            else:
+                (<double*>(target.data + j * target.column_stride))[0] = values[j]
+        target.data, values = target.data + target.row_stride, values + panel.columns
+
+
 cdef inline mask scale_down(const real* values, Py_ssize_t stride, written* out,
                            Py_ssize_t out_stride, Py_ssize_t rows, Py_ssize_t ahead, int count,
                            Centre centre, vec factor) noexcept nogil:

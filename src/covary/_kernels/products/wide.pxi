@@ -10,7 +10,7 @@ cdef void add_row_products(const double* panel, Py_ssize_t width, Py_ssize_t dep
     """Add some rows of the upper triangle of panel @ panel.T. Both are padded to four rows."""
     cdef Py_ssize_t i, j, d, left
     cdef vec sums[16]
-    cdef double totals[16]
+    cdef double found[16]
     cdef int a, b
     for left in range(first, rows, 128):  # so many rows stay in the second cache
         for i in range(first, min(stop, left + 128), 4):
@@ -24,10 +24,10 @@ cdef void add_row_products(const double* panel, Py_ssize_t width, Py_ssize_t dep
                                 load(panel + (i + a) * width + d),
                                 load(panel + (j + b) * width + d), sums[4 * a + b])
                 for a in range(16 // LANES):
-                    store(totals + a * LANES, totals_of(sums + a * LANES))
+                    store(found + a * LANES, totals(sums + a * LANES))
                 for a in range(4):
                     for b in range(4):
-                        out[(i + a) * out_width + j + b] += totals[4 * a + b]
+                        out[(i + a) * out_width + j + b] += found[4 * a + b]
 
 
 cdef class WideJob(Job):
@@ -105,8 +105,7 @@ def wide_products(Table table not None, roots, shift, factors, Py_ssize_t p):
     while job.stop < p:
         job.column, job.stop = job.stop, min(job.stop + step, p)
         job.run()
-    cdef double* nothing = arena.zeros(n)
-    centre_products(job.out, job.padded, n, nothing, nothing)
+    fill_in(job.out, job.padded, n, NULL, NULL)
     return ndarray((n, n), buffer=result)
 
 
