@@ -1,5 +1,6 @@
 """Every kernel, through the public API, on either side of each size at which its loops change."""
 
+from copy import deepcopy
 from functools import cache, cached_property
 
 import numpy as np
@@ -10,6 +11,7 @@ from reference import (
     assert_near,
     centred,
     coefficient_error,
+    exact_mse,
     exact_regression,
     laid_out,
     sample,
@@ -30,10 +32,10 @@ def around(*sizes):
     return [size + step for size in sizes for step in (-1, 0, 1)]
 
 
-# Vectors, the pilot sample, blocks, runs of a column, panels, and series long enough to be cut.
-ROWS = [*range(3, 10), *around(16, 32, 64, 128, 256, 512, 1024, 2048, 8192)]
-# Vectors, tiles of 2, 3 and 6 vectors, changes of block height, and strips.
-COLUMNS = [*range(1, 14), *around(16, 24, 32, 48, 64, 256)]
+# Vectors, the pilot sample, blocks, dot products, runs, panels, and series long enough to be cut.
+ROWS = [*range(3, 10), *around(16, 32, 64, 96, 128, 256, 512, 1024, 2048, 8192)]
+# Vectors, tiles of 2, 3 and 6 vectors, changes of block height, tasks of whole series, and strips.
+COLUMNS = [*range(1, 14), *around(16, 24, 32, 48, 64, 128, 256)]
 MODES = ["plain", "weights", "gaps", "weights and gaps"]
 
 
@@ -138,6 +140,11 @@ class TestSizes:
         for columns in COLUMNS:
             check(case_of((37, columns), mode), layout)
 
+    def test_few_columns_in_one_run_and_in_many(self, check, mode, layout):
+        for columns in range(1, 14):
+            for rows in [97, 3001]:
+                check(case_of((rows, columns), mode), layout)
+
     def test_several_blocks_both_ways(self, check, mode, layout):
         for shape in [(1031, 1), (1031, 2), (1031, 17), (263, 65), (515, 259)]:
             check(case_of(shape, mode), layout)
@@ -182,6 +189,8 @@ def test_every_float16_is_decoded():
         ((2**18 + 1, 1), "weights and gaps", "C"),
         ((33_001, 9), "weights and gaps", "F"),
         ((33_001, 9), "plain", "C"),
+        ((8192, 33), "weights", "F"),
+        ((8193, 33), "weights", "F"),
         ((30, 10_001), "gaps", "C"),
         ((30, 10_001), "gaps", "F"),
     ],
@@ -246,7 +255,7 @@ def axes_of(columns, count):
 
 
 def check_projection(X, count, layout):
-    model = axes_of(X.shape[1], count)
+    model = deepcopy(axes_of(X.shape[1], count))  # without what another instruction set laid out
     scores = model.transform(laid_out(X, layout))
     deviations = X - model.mean
     tolerance, size = output_tolerance(scores), np.abs(X).max() + np.abs(model.mean).max()
@@ -265,6 +274,15 @@ def test_projections_of_every_size(layout):
             check_projection(case_of((37, columns)).X, count, layout)
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int64])
+@pytest.mark.parametrize("layout", ["C", "F", "strided", "reversed"])
+def test_few_and_many_scores_of_long_rows(layout, dtype):
+    for columns in [49, 515]:
+        X = (100 * case_of((67, columns)).X - 99e6).astype(dtype)
+        for count in [1, 2, 3, 4, 8, 9, 17, columns]:
+            check_projection(X, count, layout)
+
+
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_projections_of_every_type(dtype):
     X = (np.arange(67 * 9).reshape(67, 9) % 7).astype(dtype)
@@ -275,7 +293,8 @@ def test_projections_of_every_type(dtype):
 
 @pytest.mark.parametrize("layout", ["C", "F"])
 def test_error_and_gradient_of_every_size(layout):
-    for shape in [(n, 3) for n in [1, 2, *ROWS, 110_001]] + [(37, p) for p in COLUMNS]:
+    tall = [(n, 3) for n in [1, 2, *ROWS, 110_001]] + [(4099, 33)]
+    for shape in tall + [(37, p) for p in [*COLUMNS, *around(512), 4099]]:
         X, y = case_of(shape).X - 1e6, case_of(shape).y - 1e6
         coef = np.linspace(-1, 2, shape[1])
         errors = X @ coef + 0.5 - y
@@ -285,6 +304,13 @@ def test_error_and_gradient_of_every_size(layout):
         assert_near(
             np.append(*covary.mse_gradient(*arguments)), expected, 1e-12, max(abs(expected))
         )
+
+
+def test_the_error_of_a_perfect_fit_whose_first_row_is_its_middle_one(rng):
+    x = 1e6 * rng.standard_normal((101, 1))
+    x[0] = x[50]
+    arguments = x, 1.7 * x[:, 0], [1.7], 0
+    assert_near(covary.mse(*arguments), exact_mse(*arguments)[0], 1e-6)
 
 
 @pytest.mark.parametrize("mode", ["plain", "weights"])
