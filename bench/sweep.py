@@ -21,8 +21,11 @@ def log_uniform(random, low, high):
 def draw_shape(random, name, least):
     """A shape that the operation takes, and that the slowest peer can finish."""
     shape = OPERATIONS[name].shape
-    widths = {"series": WIDTHS[:1], "few": WIDTHS[: 5 if "regress" in name else 9]}
-    square = name in ("cov", "corr", "pairwise corr", "streamed pca")
+    widths = {
+        "series": WIDTHS[:1],
+        "few": WIDTHS[: 5 if name.endswith(("regress", "interval")) else 9],
+    }
+    square = name in ("cov", "corr", "pairwise corr", "PCA.score_samples") or "streamed" in name
     while True:
         n, p = log_uniform(random, 10, 10**7), int(random.choice(widths.get(shape, WIDTHS)))
         work = n * p * (p if square else min(n, p)) * (10 if "pairwise" in name else 1)
@@ -32,7 +35,7 @@ def draw_shape(random, name, least):
 
 
 def draw_k(random, name, n, p):
-    if name == "streamed pca":
+    if "streamed" in name:
         return max(n // log_uniform(random, 2, 50), min(p + 1, n))
     if "pca" in name.lower() or name in ("transform", "inverse_transform"):
         return log_uniform(random, 1, min(p, n // 3, 200) + 1)
@@ -49,12 +52,13 @@ def draw(random, name, least):
     operation, (n, p) = OPERATIONS[name], draw_shape(random, name, least)
     dtype = str(random.choice(DTYPES))
     gaps = operation.gaps and dtype != "int64" and random.random() < 0.3
+    takes_collinear = operation.shape != "few" and name != "PCA.score_samples"
     return Case(
         n,
         p,
         dtype,
         str(random.choice(LAYOUTS)),
-        str(random.choice(KINDS[: 2 if operation.shape == "few" else 3])),
+        str(random.choice(KINDS[: 3 if takes_collinear else 2])),
         weighted=operation.weights and random.random() < 0.3,
         gaps=gaps * min(0.05, 0.2 / p),
         k=draw_k(random, name, n, p),

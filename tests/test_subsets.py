@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from reference import assert_near
 
 import covary
 
@@ -512,3 +513,11 @@ def test_a_group_that_starts_with_an_infinity_has_that_mean(columns):
     x = np.outer([-np.inf, 1, 1, np.inf, 2, 4], np.ones(columns))
     means = covary.groupby([0, 0, 1, 1, 2, 2]).mean(x)
     np.testing.assert_array_equal(means.T, [[-np.inf, np.inf, 3]] * columns)
+
+
+@pytest.mark.parametrize(("x_unit", "y_unit"), [(1e-200, 1), (1, 1e-200)])
+def test_a_tiny_column_whose_mean_in_each_window_is_zero(x_unit, y_unit):
+    x, y = np.tile([1.0, -1, 2, -2], 3), np.tile([2.0, -2, 1, -1], 3)
+    fits = covary.rolling(4).regress(x * x_unit, y * y_unit)
+    assert_near(fits.coef[3:, 0], np.full(9, 0.8 * y_unit / x_unit), 1e-12)
+    assert_near(fits.residual_std[3:], np.full(9, 1.8**0.5 * y_unit), 1e-12)

@@ -13,7 +13,7 @@ from .registry import OPERATIONS
 def answer_of(name, case, result):
     """A result as a flat float64 array that is the same for every right way to get it."""
     values = np.asarray(result, np.float64).ravel()
-    if not name.startswith(("regress", "LinearRegression.fit", "Ridge.fit")):
+    if not name.startswith(("regress", "streamed regress", "LinearRegression.fit", "Ridge.fit")):
         return values
     # Fitted values can be compared on dependent columns, where coefficients cannot.
     sample = case.arrays[0][:50].astype(np.float64)

@@ -37,11 +37,12 @@ def applying(case, estimator, method):
     if estimator == "PCA":  # every contestant gets the same axes, whatever its solver
         axes = library("covary").pca(training.X, case.k, solver="svd").components
     for peer, found in each_estimator(estimator):
-        fitted = configured(found, case)().fit(training.X, training.y)
+        exact = {"svd_solver": "full"} if method == "score_samples" else {}
+        fitted = configured(found, case)(**exact).fit(training.X, training.y)
         if estimator == "PCA":
             fitted.components_ = axes.astype(fitted.components_.dtype)
         data = fitted.transform(case.X) if method == "inverse_transform" else case.X
-        yield peer, partial(getattr(fitted, method), data)
+        yield peer, partial(getattr(fitted, method), data, *[case.y] * (method == "score"))
 
 
 for name, attribute in {
@@ -59,13 +60,17 @@ for name, attribute in {
 
 for name in (
     "Ridge.predict",
+    "Ridge.score",
+    "PCA.score_samples",
     "PCA.transform",
     "PCA.inverse_transform",
     "StandardScaler.transform",
+    "StandardScaler.fit_transform",
     "StandardScaler.inverse_transform",
 ):
     estimator, method = name.split(".")
-    operation(name, "columns", estimator=estimator, method=method)(applying)
+    shape = "matrix" if method == "score_samples" else "columns"
+    operation(name, shape, estimator=estimator, method=method)(applying)
 
 
 @operation("GridSearchCV of a pipeline", "pipeline")

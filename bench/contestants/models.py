@@ -30,6 +30,29 @@ def predict(case):
     yield "NumPy", lambda: np.asarray(case.X) @ fit.coef + fit.intercept
 
 
+@operation("Line.predict", "series")
+def predict_on_line(case):
+    line = covary.fit_line(case.x, case.y)
+    yield "covary", partial(line.predict, case.x)
+    yield "NumPy", lambda: np.asarray(case.x) * line.slope + line.intercept
+
+
+@operation("predict_interval", "few")
+def interval(case):
+    def with_numpy():
+        X = np.asarray(case.X) - mean
+        leverages = np.einsum("ij,ij->i", X @ inverse, X) + 1 / fit.n
+        return (X @ fit.coef + level)[:, None] + np.sqrt(leverages)[:, None] * reach
+
+    sample = case.head(500).as_float64()
+    fit, mean, level = covary.regress(sample.X, sample.y), sample.X.mean(axis=0), sample.y.mean()
+    inverse = np.linalg.pinv((sample.X - mean).T @ (sample.X - mean))
+    quantiles = library("scipy.stats").t.ppf([0.025, 0.975], fit.n - fit.rank - 1)
+    reach = quantiles * fit.residual_std
+    yield "covary", partial(fit.predict_interval, case.X)
+    yield "NumPy", with_numpy
+
+
 @operation("mse", "columns", gradient=False)
 @operation("mse_gradient", "columns", gradient=True)
 def error(case, gradient):
@@ -142,3 +165,36 @@ def streamed_pca(case):
     for name, package in (("scikit-learn", "sklearn"), ("oneDAL", "sklearnex.preview")):
         if found := library(f"{package}.decomposition"):
             yield name, partial(with_peer, found.IncrementalPCA)
+
+
+@operation("streamed regress", "matrix")
+def streamed_regression(case):
+    def ours():
+        moments = covary.Moments()
+        for X, y in batches:
+            moments.update(X, y)
+        return moments.regress().coef
+
+    def with_numpy():
+        products, origin = 0, np.append(*(values[0] for values in case.arrays)).astype(float)
+        for X, y in batches:
+            table = np.column_stack([np.asarray(X), np.asarray(y)]) - origin
+            table = np.column_stack([np.ones(len(table)), table])
+            products += table.T @ table
+        sums = products[0, 1:]
+        products = products[1:, 1:] - np.outer(sums, sums / products[0, 0])
+        return np.linalg.lstsq(products[:-1, :-1], products[:-1, -1], rcond=1e-13)[0]
+
+    cuts = [slice(start, start + case.k) for start in range(0, case.rows, case.k)]
+    batches = [(case.X[cut], case.y[cut]) for cut in cuts]
+    yield "covary", ours
+    yield "NumPy", with_numpy
+    if found := library("sklearnex.linear_model"):
+
+        def with_onedal():
+            fitted = found.IncrementalLinearRegression()
+            for X, y in batches:
+                fitted.partial_fit(X, y)
+            return fitted.coef_
+
+        yield "oneDAL", with_onedal

@@ -11,6 +11,7 @@ from .registry import as_frames, library, operation
 
 @operation("grouped mean", "few", gaps=True, statistic="mean")
 @operation("grouped var", "few", gaps=True, statistic="var")
+@operation("grouped std", "few", gaps=True, statistic="std")
 def grouped(case, statistic):
     yield "covary", lambda: getattr(covary.groupby(case.keys), statistic)(case.x)
     for name, (x,) in as_frames(case, case.x):
@@ -75,6 +76,7 @@ def rolling_regression(case):
 
 @operation("rolling mean", "few", gaps=True, statistic="mean")
 @operation("rolling var", "few", gaps=True, statistic="var")
+@operation("rolling std", "few", gaps=True, statistic="std")
 def rolling(case, statistic):
     """numbagg and bottleneck subtract what leaves the window, so one outlier spoils every later
     answer. These data have none, and so they count as right."""
@@ -89,7 +91,7 @@ def rolling(case, statistic):
             yield name, partial(frame.select, method(case.k, min_samples=least))
     for name in ("numbagg", "bottleneck"):
         if isinstance(x, np.ndarray) and library(name):
-            ddof = {"ddof": 1} if (name, statistic) == ("bottleneck", "var") else {}
+            ddof = {"ddof": 1} if name == "bottleneck" and statistic != "mean" else {}
             move = getattr(library(name), f"move_{statistic}")
             yield name, partial(move, x, window=case.k, min_count=least, axis=0, **ddof)
 
@@ -128,11 +130,12 @@ def as_pandas(values):
     return library("pandas").DataFrame(np.asarray(values), copy=False)
 
 
-@operation("expanding var", "few", gaps=True)
-def expanding(case):
-    yield "covary", lambda: covary.expanding().var(case.x)
+@operation("expanding mean", "few", gaps=True, statistic="mean")
+@operation("expanding var", "few", gaps=True, statistic="var")
+def expanding(case, statistic):
+    yield "covary", lambda: getattr(covary.expanding(), statistic)(case.x)
     if library("pandas"):
-        yield "pandas", lambda: as_pandas(case.x).expanding().var()
+        yield "pandas", lambda: getattr(as_pandas(case.x).expanding(), statistic)()
 
 
 @operation("ewm mean", "few", gaps=True, statistic="mean")
@@ -145,3 +148,25 @@ def ewm(case, statistic):
     if isinstance(x, np.ndarray) and (numbagg := library("numbagg")):
         move = getattr(numbagg, f"move_exp_nan{statistic}")
         yield "numbagg", partial(move, x, alpha=1 - 0.5 ** (1 / case.k), axis=0)
+
+
+@operation("rolling cov(x, y)", "series", gaps=True, fading=False, statistic="cov")
+@operation("ewm corr(x, y)", "series", gaps=True, fading=True, statistic="corr")
+def window_of_pair(case, fading, statistic):
+    def with_pandas():
+        held = as_pandas(x)[0]
+        windows = held.ewm(halflife=case.k) if fading else held.rolling(case.k, least)
+        return getattr(windows, statistic)(as_pandas(y)[0])
+
+    x, y, least = case.x, case.y, max(case.k // 2, 2)
+    if fading:
+        yield "covary", lambda: covary.ewm(case.k).corr(x, y)
+    else:
+        yield "covary", lambda: covary.rolling(case.k, min_count=least).cov(x, y)
+    if library("pandas"):
+        yield "pandas", with_pandas
+    if isinstance(x, np.ndarray) and (numbagg := library("numbagg")):
+        if fading:
+            yield "numbagg", partial(numbagg.move_exp_nancorr, x, y, alpha=1 - 0.5 ** (1 / case.k))
+        else:
+            yield "numbagg", partial(numbagg.move_cov, x, y, window=case.k, min_count=least)

@@ -193,10 +193,7 @@ def check_same_rows(first: Data, second: Data) -> None:
 def as_weights(values: Values) -> tuple[Data, float]:
     """Checked weights, in units that keep their products in range, and that unit."""
     data = as_data(values, "weights")
-    array = data.array()
-    if array.dtype.kind == "c":
-        array = array.real
-    unit = 1.0
+    array, unit = values if data.blocks and data.blocks[0] is values else data.array().real, 1.0
     if array.size:
         least, most = _kernels.extremes(
             _kernels.Table([array if array.ndim == 1 else array.ravel()])
@@ -210,7 +207,9 @@ def as_weights(values: Values) -> tuple[Data, float]:
         if most and not 1e-60 < most < 1e60:
             unit = 4.0 ** (math.frexp(most)[1] // 2 - 1)
             array = array / unit
-    return Data("weights", [array], array.shape, None, data.index), unit
+    return data if array is values else Data(
+        "weights", [array], array.shape, None, data.index
+    ), unit
 
 
 def labelled(values: Floats, index: Any, columns: Any = None) -> Any:

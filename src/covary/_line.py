@@ -6,10 +6,12 @@ from typing import Any, Literal
 
 import numpy as np
 
+from . import _kernels
 from ._arguments import check_choice
-from ._convert import joinable
+from ._convert import is_readable, joinable
 from ._inference import two_sided_pvalues
 from ._input import as_data, lazy_adapter
+from ._projection import Projection
 from ._series import Series, answer_plainly
 from ._types import Floats, NanPolicy, Result, Values, read_only
 
@@ -61,6 +63,12 @@ class Line(Result):
     def pvalue(self) -> Any:
         return read_only(two_sided_pvalues(self.slope, self.slope_stderr, self._fields[3] - 2))
 
+    @cached_property
+    def _projection(self) -> Projection:
+        """From a point among the data, since a far intercept has lost digits."""
+        near, value = self._fields[7:]
+        return Projection(np.array([[1], [near], [0]]), np.array([self.slope]), value)
+
     def predict(self, x: Values) -> Any:
         """The line's value at `x`, which broadcasts against an array of lines.
 
@@ -69,11 +77,15 @@ class Line(Result):
         >>> covary.fit_line([0, 1, 2], [1, 3, 5]).predict([10, 20])
         array([21., 41.])
         """
-        # From a point among the data, since a far intercept has lost digits.
+        if type(self._fields) is tuple and is_readable(x) and x.ndim == 1:
+            return self._projection(_kernels.Table([x]))
         near, value = self._fields[7:]
         if lazy_adapter(x):
             return (x.astype(np.float64) - near) * self.slope + value
-        exact = joinable(as_data(x, "x").array())
+        data = as_data(x, "x")
+        if type(self._fields) is tuple and len(data.shape) == 1:
+            return self._projection(data.table())
+        exact = joinable(data.array())
         values = np.subtract(exact.real, near, dtype=np.float64)
         if exact.dtype.kind == "c":
             values += exact.imag

@@ -7,11 +7,11 @@ import numpy as np
 
 from . import _kernels
 from ._arguments import NUMBERS
+from ._convert import is_readable
 from ._input import as_data, check_along_columns
 from ._refine import exact_residual_sums
 from ._regression import read_model
 from ._rows import Rows
-from ._series import is_series
 from ._tables import no_shift
 from ._types import Floats, Values
 
@@ -45,9 +45,10 @@ def read_one_target(X: Values, y: Values, weights: Values, nan_policy: str) -> R
 def _error_and_gradient(
     X: Values, y: Values, coef: Values, intercept: float, with_gradient: bool
 ) -> tuple[float, Any]:
-    if is_series(X) and is_series(y) and is_series(coef) and type(intercept) is float:
+    if is_readable(X) and is_readable(y) and is_readable(coef) and type(intercept) is float:
         # Arrays that fit already: reading them as any others would take longer than 20,000 values.
-        fit = X.shape == y.shape + coef.shape and coef.dtype.char == "d" and coef.flags.c_contiguous
+        fit = X.size and X.shape == (y.size, coef.size) == y.shape + coef.shape
+        fit = fit and coef.dtype.char == "d" and coef.flags.c_contiguous
         found = fit and _kernels.error_sums(_kernels.Table([X, y]), coef, intercept, with_gradient)
         if found and found[0] < math.inf:
             return found

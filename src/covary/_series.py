@@ -154,9 +154,10 @@ class Series:
         return values.reshape(lead + shape[::-1]).transpose(axes)
 
 
-def is_series(values: Values) -> bool:
-    """Whether this is a plain column or matrix, in which there is nothing to check or convert."""
-    return is_readable(values) and 0 < values.ndim < 3 and values.size > 0
+def are_alike(x: Values, y: Values = None) -> bool:
+    """Whether these are plain columns or matrices of one shape, with nothing to convert."""
+    plain = is_readable(x) and 0 < x.ndim < 3 and x.size > 0
+    return plain and (y is None or (is_readable(y) and y.shape == x.shape))
 
 
 def answer_plainly(
@@ -164,7 +165,7 @@ def answer_plainly(
 ) -> Floats | None:
     """As `Series.answer`, or None unless the arguments are plain arrays of one shape. Lining up
     takes as long as summing 15,000 values."""
-    if not (is_series(x) and (y is None or (is_series(y) and y.shape == x.shape))):
+    if not are_alike(x, y):
         return None
     if type(axis) is not int or not 0 <= axis < x.ndim or nan_policy not in ("propagate", "omit"):
         return None

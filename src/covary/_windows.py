@@ -15,7 +15,7 @@ from ._input import Data, check_same_rows
 from ._many import MakeIndex, Statistic
 from ._parallel import fold_ranges, rows_per_task
 from ._rows import Rows
-from ._series import Series, is_series
+from ._series import Series, are_alike
 from ._subsets import Model, Subsets
 from ._tables import check_memory
 from ._times import DURATIONS, read_times
@@ -67,14 +67,15 @@ class Windows(Subsets):
     def _statistic(
         self, statistic: str, x: Values, y: Values, ddof: float, weights: Values, nan_policy: str
     ) -> Any:
-        plain = y is weights is self._times is None and nan_policy == "omit" and ddof in (0, 1)
-        if not (plain and statistic in _OF_ONE_SERIES and is_series(x)):
+        plain = weights is self._times is None and nan_policy == "omit" and ddof in (0, 1)
+        if not (plain and are_alike(x, y) and (y is not None or statistic in _OF_ONE_SERIES)):
             return super()._statistic(statistic, x, y, ddof, weights, nan_policy)
-        # Nothing has to be lined up or labelled, which would take as long as 10,000 values do.
+        # Nothing has to be lined up or labelled, which would take as long as 5,000 values do.
         values = Statistic(x.shape, _FLOAT64, None, 0, None, "F")
         values._labels = statistic, NoneType, [None]
         answer = _kernels.Answer(statistic, x.size, ddof, self._min_count, 1, values)
-        self._scan(_kernels.Table([x]), None, None, True, answer)
+        partner = None if y is None else _kernels.Table([y])
+        self._scan(_kernels.Table([x]), partner, None, True, answer)
         return values
 
     def _answer_series(self, series: Series, omit: bool, statistic: str, ddof: float) -> Floats:
@@ -98,7 +99,10 @@ class Windows(Subsets):
         )
         check_memory(models, q * q // 2, "the windows' co-moments")
         values = fields(model)
-        doubtful = np.flatnonzero(values[1] < 0)
+        # A column whose squares underflow passes for a constant, and such a y for a perfect fit.
+        rank, residual_std, coef = values[1], values[5], values[7]
+        constant = (rank < q - 1) | ~(residual_std > 0)
+        doubtful = np.flatnonzero((rank < 0) | (constant & (coef == coef)))
         if len(doubtful) and (powers := self._extreme_powers(rows, doubtful)).any():
             for own in np.unique(powers[powers.any(axis=1)], axis=0):
                 redo = doubtful[(powers == own).all(axis=1)]

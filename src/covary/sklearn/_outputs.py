@@ -54,6 +54,17 @@ def project(
     return out
 
 
+def project_plainly(X: Any, matrix: Any, bias: Any) -> Any:
+    """`project`, or None unless all three are arrays of one type that fit, and X is finite.
+    Checking them as any others takes as long as 100 short rows do."""
+    if not (is_readable(X) and is_readable(bias) and X.dtype is matrix.dtype is bias.dtype):
+        return None
+    if not (X.size and X.ndim == 2 and X.shape[1:] + bias.shape == matrix.shape):
+        return None
+    narrow = X.dtype.char == "f"
+    return _kernels.project(_kernels.Table([X]), None, matrix, bias, narrow, True, None, True)
+
+
 def log_densities(data: Data, shift: Floats, loadings: Floats, noise: float) -> Floats:
     """Of each row, under the normal law whose covariance is loadings.T @ loadings + noise * I.
 

@@ -16,7 +16,7 @@ from .._projection import scores_fit_float32
 from .._spectrum import Spectrum, by_fastest_route, of_factor
 from .._types import Values
 from ._base import Attributes, Estimator, Fitted, check_width, fitting, kept_from_fit
-from ._outputs import Centre, log_densities, output_type, project, shift_for
+from ._outputs import Centre, log_densities, output_type, project, project_plainly, shift_for
 from ._sample import Sample, read_matrix
 
 
@@ -213,6 +213,8 @@ class PCA(Estimator, decomposition.PCA):
         array([[ 9., 12.]])
         """
         matrix = components = np.asarray(self.components_)
+        if not self.whiten and (rows := project_plainly(X, matrix, self.mean_)) is not None:
+            return rows
         if lazy := lazy_adapter(X):
             return lazy.map_rows(self.inverse_transform, X, components.shape[1:])
         data = read_matrix(X)

@@ -80,7 +80,7 @@ cdef mask factor_products(const ModelSpec* spec, vec* model, const vec* squares,
     cdef vec* triangle = model + 2 + 2 * q
     cdef vec* column = spec.work
     cdef vec* u
-    cdef vec inverse, factor, cancelled
+    cdef vec inverse, factor, cancelled, rank = zero()
     cdef vec growth = greater(root(model[0]), longest * (1e5 / <double>MOST_ALIKE))
     cdef mask sound, accurate = less(splat(1e-100), model[1])
     for i in range(q):
@@ -93,9 +93,9 @@ cdef mask factor_products(const ModelSpec* spec, vec* model, const vec* squares,
         sound = less(cancelled * growth, u[i] * (1e5 if i + 1 < q else 1e6))
         if i + 1 == q and spec.intercept and not spec.alpha:
             u[i] = keep(sound, u[i])
-            sound |= equal(model[0], splat(q)) & is_finite(cancelled)
+            sound |= equal(model[0], rank + 1) & is_finite(cancelled)
         accurate &= sound | equal(cancelled + splat(underflowed), zero())
-        inverse = ratio_or_zero(splat(1), u[i])
+        inverse, rank = ratio_or_zero(splat(1), u[i]), rank + keep(positive(u[i]), splat(1))
         for j in range(i + 1, q):
             factor = u[j] * inverse
             for k in range(j, q):

@@ -81,8 +81,6 @@ cdef void evaluate_dependent(const ModelSpec* spec, const vec* given, vec* work,
     cdef mask solved = drop_dependent(spec, model, sizes, nulls, blurs)
     evaluate_model(spec, model, 1, fields)
     solved &= less(answers[1], zero()) & positive(fields[1])
-    for j in range(q):  # a tiny column has no squares, and only its mean tells it from zeros
-        solved &= equal(mean[j], zero()) | less(splat(1e-70), magnitude(mean[j]))
     for j in range(p):
         miss, terms = zero(), sizes[j] / root(model[1])
         for i in range(j + 1):
@@ -122,6 +120,8 @@ def walk_groups(Walker walker not None, const Py_ssize_t[::1] bounds,
         select_column(walker, 0)
         for group from 0 <= group < groups by LANES:
             count, done = lanes_left(groups - group), 0
+            if fetestexcept(FE_UNDERFLOW):
+                feclearexcept(FE_UNDERFLOW)
             clear(walker, summary)
             while done == 0 or runs.longest == MAX_RUN:
                 for k in range(LANES):
@@ -132,7 +132,9 @@ def walk_groups(Walker walker not None, const Py_ssize_t[::1] bounds,
                 append_runs(walker, &runs, summary)
                 done += MAX_RUN
             fields = <vec*>answer_for(walker, summary)
-            if walker.modelling and not walker.spec.alpha and any_lane(less(fields[1], zero())):
+            if walker.modelling and fetestexcept(FE_UNDERFLOW):  # a column may pass for zeros
+                fields[1] = splat(-1)
+            elif walker.modelling and not walker.spec.alpha and any_lane(less(fields[1], zero())):
                 evaluate_dependent(&walker.spec, summary, work, fields)
             for f in range(walker.answer.fields):
                 for k in range(count):

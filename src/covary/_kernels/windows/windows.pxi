@@ -14,15 +14,15 @@ cdef class WindowJob(Segmenter):
     cdef unsigned char* marks
     cdef bint marked
 
-    cdef inline bint answer_rows(self, const double* windows, Py_ssize_t column, Py_ssize_t row,
-                                 Py_ssize_t count, Mode mode, Statistic statistic) noexcept nogil:
+    cdef inline bint answer_rows(self, const double* windows, const Scan* scan, Py_ssize_t count,
+                                 Mode mode, Statistic statistic) noexcept nogil:
         """Answer from the sums of some windows, and return whether any lost digits. As a loop of
         its own, its divisions overlap."""
-        cdef double* out = self.answer.data + column * self.rows + row
+        cdef double* out = self.answer.data + scan.column * self.rows + scan.row
         cdef double ddof = self.answer.ddof, min_count = self.answer.min_count
         cdef Py_ssize_t i, f, size = self.answer.size
         cdef vec fields[SUMMARY_FIELDS]
-        cdef vec longest = splat(self.reach.rows), counts = lane_numbers() + splat(row + 1)
+        cdef vec longest = splat(self.reach.rows), counts = lane_numbers() + splat(scan.row + 1)
         cdef mask lost, any_lost = positive(zero())
         cdef Summary summary
         for i from 0 <= i < count by LANES:
@@ -39,9 +39,23 @@ cdef class WindowJob(Segmenter):
             any_lost, counts = any_lost | lost, counts + splat(LANES)
         return any_lane(any_lost)
 
+    cdef inline bint answer_any(self, const double* windows, const Scan* scan, Py_ssize_t count,
+                                Mode mode) noexcept nogil:
+        """Each statistic gets a loop of its own."""
+        cdef Statistic wanted = self.answer.statistic
+        if not mode.squares or (mode.general and wanted == MEAN):
+            return self.answer_rows(windows, scan, count, mode, MEAN)
+        if not mode.paired:
+            return self.answer_rows(windows, scan, count, mode, VAR if wanted == VAR else STD)
+        if wanted == COV:
+            return self.answer_rows(windows, scan, count, mode, COV)
+        if wanted == CORR:
+            return self.answer_rows(windows, scan, count, mode, CORR)
+        return self.answer_rows(windows, scan, count, mode,
+                                LINE if wanted == LINE else ORTHOGONAL_LINE)
+
     cdef inline void advance(self, Bench* bench, Scan* scan, Py_ssize_t first_wanted,
-                             Py_ssize_t until, Py_ssize_t limit, Mode mode,
-                             Statistic statistic) noexcept nogil:
+                             Py_ssize_t until, Py_ssize_t limit, Mode mode) noexcept nogil:
         """Answer for pieces that start before `until`, or up to gaps that the mode cannot take."""
         cdef Py_ssize_t count
         cdef bint doubtful
@@ -50,8 +64,8 @@ cdef class WindowJob(Segmenter):
             if count < 0:
                 return
             doubtful = scan.row < first_wanted
-            if count and not doubtful and (scan.spoiled or self.answer_rows(
-                    bench.windows, scan.column, scan.row, count, mode, statistic)):
+            if count and not doubtful and (
+                    scan.spoiled or self.answer_any(bench.windows, scan, count, mode)):
                 self.mark(scan.column, scan.row, scan.row + count)
                 doubtful = True
             # Later windows inherit these sums. Rows of equal weight cannot move a mean that far.
@@ -66,37 +80,34 @@ cdef class WindowJob(Segmenter):
 
     cdef void advance_any(self, Bench* bench, Scan* scan, Py_ssize_t first, Py_ssize_t until,
                           Py_ssize_t limit) noexcept nogil:
-        cdef Statistic wanted = self.answer.statistic
-        cdef Statistic of_pair = max(wanted, COV)  # as it is, but the compiler then knows
-        cdef Statistic spread = VAR if wanted == VAR else STD
-        cdef bint fading = self.reach.fading, counted = scan.counted
+        cdef bint fading = self.reach.fading, counted = scan.counted, paired = self.y is not None
         cdef bint general = self.weights is not None or self.rates is not None
-        if self.y is not None:
-            if fading:
-                self.advance(bench, scan, first, until, limit, Mode(1, 1, 1, 1, 1), of_pair)
-            elif general or counted:
-                self.advance(bench, scan, first, until, limit, Mode(1, 1, 1, 0, general), of_pair)
-            else:
-                self.advance(bench, scan, first, until, limit, Mode(1, 1, 0, 0, 0), of_pair)
+        if paired and fading and not general:
+            self.advance(bench, scan, first, until, limit, Mode(True, True, True, True, False))
+        elif paired and general:
+            self.advance(bench, scan, first, until, limit, Mode(True, True, True, fading, True))
         elif general:
-            self.advance(bench, scan, first, until, limit, Mode(1, 0, 1, fading, 1),
-                         MEAN if wanted == MEAN else spread)
-        elif wanted == MEAN:
-            self.advance_plain(bench, scan, first, until, limit, False, MEAN)
+            self.advance(bench, scan, first, until, limit, Mode(True, False, True, fading, True))
+        elif paired and counted:
+            self.advance(bench, scan, first, until, limit, Mode(True, True, True, False, False))
+        elif paired:
+            self.advance(bench, scan, first, until, limit, Mode(True, True, False, False, False))
+        elif self.answer.statistic == MEAN:
+            self.advance_alone(bench, scan, first, until, limit, False)
         else:
-            self.advance_plain(bench, scan, first, until, limit, True, spread)
+            self.advance_alone(bench, scan, first, until, limit, True)
 
-    cdef inline void advance_plain(self, Bench* bench, Scan* scan, Py_ssize_t first,
-                                   Py_ssize_t until, Py_ssize_t limit, bint squares,
-                                   Statistic statistic) noexcept nogil:
+    cdef inline void advance_alone(self, Bench* bench, Scan* scan, Py_ssize_t first,
+                                   Py_ssize_t until, Py_ssize_t limit, bint squares) noexcept nogil:
         if self.reach.fading and scan.counted:
-            self.advance(bench, scan, first, until, limit, Mode(squares, 0, 1, 1, 0), statistic)
+            self.advance(bench, scan, first, until, limit, Mode(squares, False, True, True, False))
         elif self.reach.fading:
-            self.advance(bench, scan, first, until, limit, Mode(squares, 0, 0, 1, 0), statistic)
+            self.advance(bench, scan, first, until, limit, Mode(squares, False, False, True, False))
         elif scan.counted:
-            self.advance(bench, scan, first, until, limit, Mode(squares, 0, 1, 0, 0), statistic)
+            self.advance(bench, scan, first, until, limit, Mode(squares, False, True, False, False))
         else:
-            self.advance(bench, scan, first, until, limit, Mode(squares, 0, 0, 0, 0), statistic)
+            self.advance(bench, scan, first, until, limit,
+                         Mode(squares, False, False, False, False))
 
     cdef int plan(self) except -1:
         """A task that starts late first sums the window before it, so long windows are shared out
