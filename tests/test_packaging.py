@@ -54,8 +54,18 @@ def test_import_loads_no_library_but_numpy():
     assert {name for name in libraries if "cython" not in name} == {"covary"}
 
 
-def test_import_starts_no_thread():
-    assert printed("import threading, covary; print(threading.active_count())") == "1"
+@pytest.mark.skipif(sys.platform != "linux", reason="threads are counted in /proc")
+def test_threads_start_on_first_use_and_not_at_import():
+    script = """
+import os, numpy
+count = lambda: len(os.listdir("/proc/self/task"))
+before = count()
+import covary
+print(count() - before, end=" ")
+with covary.threads(3):
+    covary.var(numpy.zeros(2**22))
+print(count() - before)"""
+    assert printed(script) == "0 2"
 
 
 def test_import_picks_the_best_instruction_set():

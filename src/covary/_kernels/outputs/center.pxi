@@ -36,8 +36,8 @@ cdef void write(Patch target, Patch panel) noexcept nogil:
 
 
 cdef inline mask scale_down(const real* values, Py_ssize_t stride, written* out,
-                           Py_ssize_t out_stride, Py_ssize_t rows, Py_ssize_t ahead, int count,
-                           Centre centre, vec factor) noexcept nogil:
+                            Py_ssize_t out_stride, Py_ssize_t rows, Py_ssize_t ahead, int count,
+                            Centre centre, vec factor) noexcept nogil:
     """Centre and scale `count` values of each row. Return the lanes that met an infinity."""
     cdef Py_ssize_t i
     cdef mask infinite = positive(zero())
@@ -60,19 +60,19 @@ cdef bint scale_patch(const real* values, written* out, const Patch* source, Py_
     cdef mask infinite = positive(zero())
     if one_column:
         infinite |= scale_down(values, LANES * sizeof(real), out, LANES * sizeof(written),
-                             whole // LANES, READ_AHEAD, LANES, column_centre(shift, 0),
-                             splat(factor[0]))
+                               whole // LANES, READ_AHEAD, LANES, column_centre(shift, 0),
+                               splat(factor[0]))
         infinite |= scale_down(values + whole, 0, out + whole, 0, rest > 0, 0, rest,
-                             column_centre(shift, 0), splat(factor[0]))
+                               column_centre(shift, 0), splat(factor[0]))
     while rows and not one_column:
         height = min(rows, 4 if source.columns > LANES else rows)
         for j from 0 <= j < whole by LANES:
             infinite |= scale_down(values + j, stride, out + j, out_stride, height, ahead, LANES,
-                                 load_centre(shift, j, LANES), load(factor + j))
+                                   load_centre(shift, j, LANES), load(factor + j))
         if rest:
             infinite |= scale_down(values + whole, stride, out + whole, out_stride, height, ahead,
-                                 rest, load_centre(shift, whole, rest),
-                                 load_first(factor + whole, rest))
+                                   rest, load_centre(shift, whole, rest),
+                                   load_first(factor + whole, rest))
         values = <const real*>(<const char*>values + height * stride)
         out, rows = <written*>(<char*>out + height * out_stride), rows - height
     return not any_lane(infinite)

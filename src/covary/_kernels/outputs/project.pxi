@@ -174,13 +174,14 @@ def project(Table table not None, shift, matrix, bias, bint narrow, bint float32
     None where a row may not be finite."""
     cdef tuple shape = matrix.shape
     cdef Py_ssize_t thread, p = table.columns, k = shape[1] if len(shape) > 1 else 1
-    cdef Py_ssize_t n = (table.rows if stop < 0 else stop) - row, size = 4 if narrow else 8
+    cdef Kind kind = FLOAT32 if narrow else FLOAT64
+    cdef Py_ssize_t n = (table.rows if stop < 0 else stop) - row, size = size_of(kind)
     assert shape[0] == p and row + n <= table.rows
-    out = empty(<object>(n, k) if len(shape) > 1 else <object>n, NUMPY_TYPES[narrow])
+    out = empty(<object>(n, k) if len(shape) > 1 else <object>n, NUMPY_TYPES[kind])
     if not n * k:
         return out
     cdef ProjectJob job = ProjectJob.__new__(ProjectJob)
-    job.out = Patch(<char*>data_of(out, n * k, size), n, k, k * size, size, FLOAT32 if narrow else FLOAT64)
+    job.out = Patch(<char*>data_of(out, n * k, size), n, k, k * size, size, kind)
     job.table, job.row, job.checked, job.finite = table, row, checked, True
     job.route = VECTORS if by_vectors(table, k) else (
         FLOAT_TILES if float32_will_do and narrow and k > LANES else TILES)
@@ -192,7 +193,7 @@ def project(Table table not None, shift, matrix, bias, bint narrow, bint float32
     cdef Arena arena = Arena()
     job.matrix = laid_out.values
     job.shift = no_shift_for(p, arena) if shift is None else shift_in(shift, p)
-    cdef double cost = 6 + p + 1.5 * k + p * (k if job.route == VECTORS else round_up(k, LANES)) / 5.0
+    cdef double cost = 6 + p + 1.5 * k + p / 5.0 * round_up(k, 1 if job.route == VECTORS else LANES)
     if job.route == VECTORS:
         job.cut(n, cost, matvec_task(table, n, cost))
         job.height = min(matvec_height(table, False), max(2048 // k // 8 * 8, 256))

@@ -99,7 +99,7 @@ def fold_tasks(task, Py_ssize_t size, Py_ssize_t length, combine):
     """Combine task(start, stop) from left to right, over ranges of `length` that cover `size`."""
     cdef PythonJob job = PythonJob()
     job.cut(size, WORTH_WAKING, length, 4)
-    if is_finalizing():  # a thread that asks for the GIL then is ended, and would be awaited forever
+    if is_finalizing():  # a thread that then asks for the GIL is ended, and would never report
         job.threads = 1
     job.task, job.combine, job.parts = task, combine, [None] * job.slots
     job.run()

@@ -15,9 +15,9 @@ cdef struct Feed:
 
 
 cdef struct Terms:
-    # Which sums are wanted, and the forms of x, y and the weights if those are known.
+    # Which sums are wanted, and the form of x and y if that is known.
     bint paired, weighted, omit
-    Form x, y, weights
+    Form values
 
 
 cdef inline vec next_of(Feed* feed, Form form, int count) noexcept nogil:
@@ -33,12 +33,12 @@ cdef inline vec next_of(Feed* feed, Form form, int count) noexcept nogil:
 
 
 cdef inline void add_row(Sums* sums, Feed* feeds, int count, Terms terms) noexcept nogil:
-    cdef vec x = centred(next_of(&feeds[0], terms.x, count), feeds[0].centre)
+    cdef vec x = centred(next_of(&feeds[0], terms.values, count), feeds[0].centre)
     cdef vec y = zero(), weight = splat(1)
     if terms.paired:
-        y = centred(next_of(&feeds[1], terms.y, count), feeds[1].centre)
+        y = centred(next_of(&feeds[1], terms.values, count), feeds[1].centre)
     if terms.weighted:
-        weight = next_of(&feeds[2], terms.weights, count)
+        weight = next_of(&feeds[2], ANY_FORM, count)
     cdef mask present = positive(weight)
     if terms.omit:
         present &= is_number(x) & is_number(y)
@@ -74,12 +74,11 @@ cdef inline void sum_forms(const Feed* feeds, Py_ssize_t rows, int count, Sums* 
                            bint weighted, bint omit) noexcept nogil:
     cdef Form x = feeds[0].form, y = feeds[paired].form
     if x == y == DOUBLES:
-        sum_rows(feeds, rows, count, sums, Terms(paired, weighted, omit, DOUBLES, DOUBLES, ANY_FORM))
+        sum_rows(feeds, rows, count, sums, Terms(paired, weighted, omit, DOUBLES))
     elif x == y == FLOATS:
-        sum_rows(feeds, rows, count, sums, Terms(paired, weighted, omit, FLOATS, FLOATS, ANY_FORM))
+        sum_rows(feeds, rows, count, sums, Terms(paired, weighted, omit, FLOATS))
     else:
-        sum_rows(feeds, rows, count, sums,
-                 Terms(paired, weighted, omit, ANY_FORM, ANY_FORM, ANY_FORM))
+        sum_rows(feeds, rows, count, sums, Terms(paired, weighted, omit, ANY_FORM))
 
 
 cdef void sum_feeds(const Feed* feeds, Py_ssize_t rows, int count, Sums* sums, bint paired,

@@ -190,7 +190,8 @@ cdef void guess_centres(Table x, Table y, Table weights, Strip* strip) noexcept 
     cdef const double* partner
     # Short series are about to be read whole, and their first rows start that stream.
     cdef Py_ssize_t row = strip.row + ((strip.rows - rows) // 2 if strip.rows > RUN else 0)
-    strip.held = not strip.along and (strip.rows <= 2 * PILOT_ROWS or not x.by_rows) and strip.rows <= min(SERIES_PANEL // width, RUN)
+    strip.held = not strip.along and strip.rows <= min(SERIES_PANEL // width,
+                                                       2 * PILOT_ROWS if x.by_rows else RUN)
     cdef Py_ssize_t height = strip.rows if strip.held else rows
     strip.held &= not read_strip(x, strip, no_shift(), row, height, 0, strip.columns, width,
                                  strip.panels[0], NULL)

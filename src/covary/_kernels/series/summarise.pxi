@@ -91,7 +91,8 @@ def summarise_series(Table x not None, Table y, Table weights, bint omit, str st
     cdef double row_cost = cost * (round_up(at_once, LANES) if by_rows else at_once)
     if rows <= LONG_SERIES and columns >= (128 if by_rows else 4 * LANES):
         cost *= rows + 32
-        job.cut(columns, cost, round_up(task_length(columns, cost, 64 if by_rows else LANES), LANES))
+        k = task_length(columns, cost, 64 if by_rows else LANES)
+        job.cut(columns, cost, round_up(k, LANES))
     else:
         rows = min(task_length(rows, row_cost, RUN if by_rows else SERIES_PANEL), rows)
         job.cut(x.rows, row_cost, rows, 16 if at_once < 64 else 4)

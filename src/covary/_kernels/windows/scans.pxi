@@ -4,10 +4,15 @@ cdef enum:
     PIECE = 1024  # rows that are scanned at a time
     SPAN = 2 * PIECE  # rows that are read at a time
     SPAN_ROOM = SPAN + 3 * LANES
+    YS = SPAN_ROOM  # how far the other inputs lie after x
+    WEIGHTS = 2 * SPAN_ROOM
+    RATES = 3 * SPAN_ROOM
     SHORT_RUN = 256  # rows of short segments that are scanned at a time, and at most one more
     PIECE_ROOM = PIECE + SHORT_RUN + 8
-    X_ORIGINS = 5  # where a window's origins are stored: in place of the `bits` of its sums
-    Y_ORIGINS = 8
+
+cdef enum:
+    # The vectors of a `Sums`. A window has its origins stored in place of the `bits`.
+    COUNTS, TOTALS, PAIR_SUMS, X_FIRSTS, X_SECONDS, X_ORIGINS, Y_FIRSTS, Y_SECONDS, Y_ORIGINS, XYS
 
 
 cdef struct Mode:
@@ -19,7 +24,7 @@ cdef struct Mode:
 
 
 cdef struct Span:
-    # Consecutive rows as float64: x, y, the weights and the rates of fading, SPAN_ROOM apart.
+    # Consecutive rows as float64: x, y, the weights and the rates of fading.
     # Vectors may run past either end, in lanes that are ignored.
     double* values
     Py_ssize_t first, stop
@@ -36,21 +41,21 @@ cdef inline bint is_weighted(Mode mode) noexcept nogil:
 
 
 cdef inline bint is_usable(const Source* source, const double* row, Mode mode) noexcept nogil:
-    return row[0] == row[0] and (not mode.paired or row[SPAN_ROOM] == row[SPAN_ROOM]) and (
-        not (mode.general and source.has_weights) or row[2 * SPAN_ROOM] > 0)
+    return row[0] == row[0] and (not mode.paired or row[YS] == row[YS]) and (
+        not (mode.general and source.has_weights) or row[WEIGHTS] > 0)
 
 
 cdef inline void anchor_at(Source* source, const double* row, Mode mode) noexcept nogil:
-    source.x_origin, source.y_origin = splat(row[0]), splat(row[SPAN_ROOM] if mode.paired else 0)
+    source.x_origin, source.y_origin = splat(row[0]), splat(row[YS] if mode.paired else 0)
 
 
 cdef inline void each_row(const Source* source, const double* rows, mask present, Mode mode,
                           Sums* out) noexcept nogil:
     """In each lane, the sums of one row alone."""
-    cdef vec x = load(rows), y = load(rows + SPAN_ROOM) if mode.paired else zero()
+    cdef vec x = load(rows), y = load(rows + YS) if mode.paired else zero()
     cdef vec weight = splat(1)
     if mode.general and source.has_weights:
-        weight = load(rows + 2 * SPAN_ROOM)
+        weight = load(rows + WEIGHTS)
         present &= positive(weight)
     if mode.counted and source.omit:
         present &= is_number(x) & is_number(y) if mode.paired else is_number(x)
@@ -59,7 +64,8 @@ cdef inline void each_row(const Source* source, const double* rows, mask present
     out.weights = Weights(keep(present, splat(1)), weight, zero())
     cdef vec weighted_x = weight * x if mode.general else x
     cdef vec weighted_y = weight * y if mode.general else y
-    out.x, out.y = Powers(weighted_x, weighted_x * x, zero()), Powers(weighted_y, weighted_y * y, zero())
+    out.x = Powers(weighted_x, weighted_x * x, zero())
+    out.y = Powers(weighted_y, weighted_y * y, zero())
     out.xy = weighted_x * y
 
 
@@ -117,10 +123,13 @@ cdef inline void carry_on(Sums* sums, Sums* carry, vec rates, int direction,
 
 
 cdef inline bint is_kept(int field, Mode mode) noexcept nogil:
-    """Whether this mode uses that vector of a `Sums`."""
-    return (mode.counted if field == 0 else is_weighted(mode) if field == 1 else
-            is_weighted(mode) and mode.squares if field == 2 else True if field == 3 else
-            mode.squares if field == 4 else mode.paired and field != X_ORIGINS and field != Y_ORIGINS)
+    if field == COUNTS:
+        return mode.counted
+    if field in (TOTALS, PAIR_SUMS):
+        return is_weighted(mode) and (field == TOTALS or mode.squares)
+    if field in (X_FIRSTS, X_SECONDS):
+        return field == X_FIRSTS or mode.squares
+    return mode.paired and field in (Y_FIRSTS, Y_SECONDS, XYS)
 
 
 cdef inline void put_sums(const Sums* sums, double* out, Py_ssize_t step, Mode mode) noexcept nogil:
@@ -150,7 +159,8 @@ cdef inline void pick_lane(const Sums* sums, int k, Mode mode, Sums* out) noexce
 cdef inline vec power(vec base, Py_ssize_t exponent) noexcept nogil:
     cdef vec product = splat(1)
     while exponent:
-        product, base, exponent = product * base if exponent & 1 else product, base * base, exponent >> 1
+        product = product * base if exponent & 1 else product
+        base, exponent = base * base, exponent >> 1
     return product
 
 
@@ -194,7 +204,7 @@ cdef inline void put_window(const Sums* sums, const Source* source, double* out,
 
 cdef inline void scan_prefixes(const Source* source, const double* rows, Py_ssize_t count,
                                const Sums* earlier, const double* suffixes,
-                               const Py_ssize_t* starts, Py_ssize_t first_start, Mode mode,
+                               const Py_ssize_t* starts, Mode mode,
                                double* out, Sums* prefix) noexcept nogil:
     """Store each row's window: the rows up to it, and either the earlier ones or a suffix, which
     is the next or that of its start. The last vector of prefixes is left in `prefix`."""
@@ -206,13 +216,13 @@ cdef inline void scan_prefixes(const Source* source, const double* rows, Py_ssiz
     for i from 0 <= i < count by LANES:
         each_row(source, rows + i, is_number(zero()), mode, prefix)
         if mode.fading and mode.general and source.has_rates:
-            rates = load(rows + i + 3 * SPAN_ROOM)
+            rates = load(rows + i + RATES)
         carry_on(prefix, &carry, rates, 1, mode)
         window = prefix[0] if mode.fading else earlier[0]
         if not mode.fading:
             if starts:
                 for k in range(LANES):
-                    places[k] = starts[min(i + k, count - 1)] - first_start
+                    places[k] = starts[min(i + k, count - 1)] - starts[0]
                 get_sums(suffixes, PIECE_ROOM, places, mode, &window)
             elif suffixes:
                 get_sums(suffixes + i, PIECE_ROOM, NULL, mode, &window)
@@ -227,11 +237,11 @@ cdef inline void sum_directly(Source* source, const double* rows, Py_ssize_t cou
     cdef Py_ssize_t i
     cdef Sums row
     source.x_origin = load(rows)
-    source.y_origin = load(rows + SPAN_ROOM) if mode.paired else zero()
+    source.y_origin = load(rows + YS) if mode.paired else zero()
     for i in range(count if mode.counted else 0):
         source.x_origin = choose(wanted, load(rows - i), source.x_origin)
         if mode.paired:
-            source.y_origin = choose(wanted, load(rows - i + SPAN_ROOM), source.y_origin)
+            source.y_origin = choose(wanted, load(rows - i + YS), source.y_origin)
         each_row(source, rows - i, wanted, mode, &row)
         wanted &= equal(row.weights.count, zero())
         if not any_lane(wanted):
@@ -293,12 +303,12 @@ cdef inline mask summarise_window(const double* stored, vec rows, bint for_line,
     return lost
 
 
-cdef void read_span(Table table, Py_ssize_t column, Span* span, int slot) noexcept nogil:
+cdef void read_span(Table table, Py_ssize_t column, Span* span, int place) noexcept nogil:
     cdef Py_ssize_t i, rows = span.stop - span.first
-    cdef double* out = span.values + slot * SPAN_ROOM
+    cdef double* out = span.values + place
     cdef const Block* block = block_of(table, column)
     cdef const double* values = column_values(block, span.first, rows, column, out, &span.extreme)
-    if slot == 3 or INT8 <= block.chunks.kind <= UINT64 and block.chunk_count == 1:
+    if place == RATES or INT8 <= block.chunks.kind <= UINT64 and block.chunk_count == 1:
         if values != out:
             memcpy(out, values, rows * sizeof(double))
         return

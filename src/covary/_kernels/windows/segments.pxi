@@ -19,7 +19,8 @@ cdef struct Scan:
     Py_ssize_t tail, anchor, stop  # the segment is from anchor to stop
     bint growing  # whether its windows start at row 0
     bint adrift  # whether it lacks a usable row to be the origin, and so ends at the next
-    bint counted, spoiled
+    bint counted  # whether a gap has been met
+    bint spoiled  # whether plain sums cannot answer for this segment
 
 
 cdef struct Bench:
@@ -67,11 +68,11 @@ cdef class Segmenter(Job):
         span.first, span.stop, span.gaps, span.extreme = first, stop, False, False
         read_span(self.x, column, span, 0)
         if self.y is not None:
-            read_span(self.y, column, span, 1)
+            read_span(self.y, column, span, YS)
         if self.weights is not None:
-            read_span(self.weights, column, span, 2)
+            read_span(self.weights, column, span, WEIGHTS)
         if self.rates is not None:
-            read_span(self.rates, 0, span, 3)
+            read_span(self.rates, 0, span, RATES)
         span.extreme |= span.gaps and self.reach.fading and not self.source.omit  # NaN cannot fade
 
     cdef inline const double* rows_at(self, Bench* bench, Scan* scan, Py_ssize_t first,
@@ -130,31 +131,46 @@ cdef class Segmenter(Job):
             done.weights.total = done.weights.count
         cdef double left = 1, held = lane(done.weights.total, 0), weight = 1
         if mode.fading:
-            held *= rows[3 * SPAN_ROOM] if mode.general and source.has_rates else lane(source.rate, 0)
+            held *= rows[RATES] if mode.general and source.has_rates else lane(source.rate, 0)
         if mode.general and source.has_weights:
-            weight = rows[2 * SPAN_ROOM] or INFINITY
+            weight = rows[WEIGHTS] or INFINITY
         scan.adrift = not held >= weight
         if scan.adrift and is_usable(source, rows, mode):
-            move_origins(done, source, splat(rows[0]), splat(rows[SPAN_ROOM] if mode.paired else 0))
+            move_origins(done, source, splat(rows[0]), splat(rows[YS] if mode.paired else 0))
             scan.adrift = False
         elif held > 1e-100:
             move_origins(done, source, source.x_origin + done.x.first / done.weights.total,
                          source.y_origin + done.y.first / done.weights.total)
         for i in range(1, count if mode.general and source.has_rates else 0):
-            left *= rows[3 * SPAN_ROOM + i]
+            left *= rows[RATES + i]
             if left < 2.0 ** -10:
                 return i
         return count
 
+    cdef inline Py_ssize_t scan_tail(self, Bench* bench, Scan* scan, Py_ssize_t stop,
+                                     Mode mode) noexcept nogil:
+        """Make the suffixes of the piece in which the next window starts, with all the rows up to
+        that window's last. Return the row, at most `stop`, up to which they serve."""
+        cdef Py_ssize_t first = start_of(self.reach, scan.row), piece = (first - scan.tail) // PIECE
+        cdef Py_ssize_t end = min(scan.tail + (piece + 1) * PIECE, scan.anchor)
+        cdef Sums later = scan.later[piece]
+        add_sums(&later, &scan.done, mode.paired)
+        scan_suffixes(&scan.source,
+                      self.rows_at(bench, scan, first, max(end, first + 1), 0, &bench.tails),
+                      end - first, &later, mode, bench.suffixes)
+        if end - scan.tail < (piece + 1) * PIECE:
+            return stop
+        return last_starting_by(self.reach, end - 1, scan.row, stop) + 1
+
     cdef inline void sum_piece(self, Bench* bench, Scan* scan, const double* rows, Py_ssize_t count,
-                               Py_ssize_t first_start, Mode mode) noexcept nogil:
-        """Sum the windows of the next rows. Entry 0 of the suffixes starts at `first_start`."""
+                               Mode mode) noexcept nogil:
+        """Sum the windows of the next rows, after `scan_tail`."""
         cdef const Py_ssize_t* starts = self.reach.starts + scan.row if self.reach.starts else NULL
         cdef Source source = scan.source
         cdef Sums done, last
         get_sums(<const double*>&scan.done, LANES, NULL, mode, &done)
         scan_prefixes(&source, rows, count, &done, NULL if scan.growing else bench.suffixes,
-                      starts if mode.counted else NULL, first_start, mode, bench.windows, &last)
+                      starts if mode.counted else NULL, mode, bench.windows, &last)
         if not mode.fading:
             add_sums(&last, &done, mode.paired)
         pick_lane(&last, (count - 1) % LANES, mode, &scan.done)
@@ -188,7 +204,7 @@ cdef class Segmenter(Job):
             count = min(before + 1, limit - scan.row - done)
             anchor_at(&source, rows + done, mode)
             scan_suffixes(&source, rows + done - before, before, &nothing, mode, suffixes)
-            scan_prefixes(&source, rows + done, count, &nothing, suffixes, NULL, 0, mode,
+            scan_prefixes(&source, rows + done, count, &nothing, suffixes, NULL, mode,
                           windows + done, &sums)
             done += count
         return done
@@ -197,10 +213,9 @@ cdef class Segmenter(Job):
                                     Py_ssize_t limit, Mode mode) noexcept nogil:
         """Sum the windows of the next few rows, and return how many. Before `first_wanted` only
         the last is summed. Return -1 at gaps, if the mode cannot take them."""
-        cdef Py_ssize_t i, count, piece, stop, first = 0, row = scan.row
+        cdef Py_ssize_t i, count, stop, row = scan.row
         cdef const double* rows
-        cdef Sums later
-        if not mode.fading and row == scan.stop:
+        if not mode.fading and row == scan.stop:  # a fading window never stops growing
             count = self.sum_short(bench, scan, limit, mode)
             if count:
                 scan.stop += count
@@ -208,15 +223,7 @@ cdef class Segmenter(Job):
             self.begin_segment(bench, scan, limit, mode)
         stop = min(row + self.piece, scan.stop, first_wanted if row < first_wanted else limit)
         if not (mode.fading or scan.growing):
-            first = start_of(self.reach, row)
-            piece = (first - scan.tail) // PIECE
-            i = min(scan.tail + (piece + 1) * PIECE, scan.anchor)
-            if i - scan.tail == (piece + 1) * PIECE:
-                stop = last_starting_by(self.reach, i - 1, row, stop) + 1
-            later = scan.later[piece]
-            add_sums(&later, &scan.done, mode.paired)
-            rows = self.rows_at(bench, scan, first, max(i, first + 1), 0, &bench.tails)
-            scan_suffixes(&scan.source, rows, i - first, &later, mode, bench.suffixes)
+            stop = self.scan_tail(bench, scan, stop, mode)
         rows, count = self.rows_at(bench, scan, row, stop, limit, &bench.heads), stop - row
         if scan.counted and not mode.counted:
             scan.done.weights.count = splat(row)
@@ -231,5 +238,5 @@ cdef class Segmenter(Job):
         if row < first_wanted:
             add_all_rows(&scan.source, rows, count, mode, &scan.done)
         elif count:
-            self.sum_piece(bench, scan, rows, count, first, mode)
+            self.sum_piece(bench, scan, rows, count, mode)
         return count
