@@ -1,7 +1,10 @@
-"""Keys, times and labels, against pandas."""
+"""Keys, times and labels, against pandas, and the groups that have to be redone."""
 
 import datetime
+import os
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -9,6 +12,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import xarray as xr
+from reference import Exact, assert_near, exact_regression
 
 import covary
 
@@ -105,6 +109,57 @@ def test_ordered_categories_keep_their_order():
     enum = pl.Series(sizes, dtype=pl.Enum(["small", "medium", "large"]))
     for keys in (ordered, enum, pa.array(ordered)):
         assert covary.groupby(keys).keys.tolist() == ["small", "large"]
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("tiny", ["x", "balanced x", "y"])
+def test_a_column_without_squares_is_not_taken_for_zeros(tiny, intercept, instruction_set, rng):
+    X, y = rng.standard_normal((30, 2)), rng.standard_normal(30)
+    if tiny == "y":
+        y *= 1e-200
+    else:
+        X[:, 0] = 1e-200 * (X[:, 0] if tiny == "x" else np.tile([1, -1], 15))
+    fits = covary.groupby(np.zeros(30)).regress(X, y, intercept=intercept)
+    exact = exact_regression(X, y, intercept=intercept)
+    assert_near(fits.coef[0], exact.coef, 1e-9)
+    assert_near(fits.residual_std[0], exact.residual_std, 1e-9)
+
+
+def test_a_constant_column_leaves_a_group_a_row_to_spare(instruction_set, rng):
+    X = np.column_stack([np.ones(400), rng.standard_normal((400, 2))])
+    y = X @ [1, 2, 3] + 1e-4 * rng.standard_normal(400)
+    fits = covary.groupby(np.arange(400) // 4).regress(X, y)
+    exact = [exact_regression(X[i : i + 4], y[i : i + 4]) for i in range(0, 400, 4)]
+    assert_near(fits.residual_std, [fit.residual_std for fit in exact], 1e-6)
+
+
+def test_one_large_group_of_repeated_values_among_many(instruction_set, rng):
+    """Its terms all round alike, about a first row that is far from the rest."""
+    keys = np.maximum(np.arange(600_000) - 550_000, 0)
+    x = rng.choice([9.99, 19.99], len(keys))
+    x[0] = 155.01
+    values, counts = np.unique(x[keys == 0], return_counts=True)
+    expected = Exact(values, weights=counts).var(ddof=0)[0]
+    groups, other = covary.groupby(keys), rng.standard_normal(len(keys))
+    assert_near(groups.var(x, ddof=0)[0], expected, 1e-9)
+    line = groups.fit_line(other, x)
+    assert_near(line.mse[0] / (1 - line.r[0] ** 2), expected, 1e-9)
+
+
+def test_windows_are_redone_while_the_interpreter_shuts_down():
+    script = """
+import os, numpy as np, covary
+
+class Late:
+    def __del__(self, var=covary.rolling(50).var, x=np.tile([1e200, 1], 200_000), write=os.write):
+        write(1, b"%d " % len(var(x)))
+
+Late()  # while NumPy can still import what it needs
+late = Late()
+"""
+    environment = os.environ | {"COVARY_NUM_THREADS": "2"}
+    command = [sys.executable, "-c", script]
+    assert subprocess.check_output(command, env=environment, timeout=60) == b"400000 400000 "
 
 
 @pytest.fixture

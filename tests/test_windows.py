@@ -174,6 +174,25 @@ def test_a_value_counts_in_exactly_its_own_windows(length, value, rng):
         assert_near(result, expected, 1e-10)
 
 
+@pytest.mark.parametrize("length", [5, 20, 1100])
+def test_an_outlier_before_a_gap_leaves_no_trace_in_a_mean(length, rng):
+    """A segment that starts with a gap borrows the row before as its origin."""
+    x = whole_numbers(rng, 4 * length, "plain")[0]
+    x[2 * length : 2 * length + 2] = np.nan
+    expected = statistics_from(sums_from(starts_of(length, len(x))), x, x, None).mean
+    x[2 * length - 1], after = 1e60, slice(3 * length - 1, None)
+    assert_near(covary.rolling(length, min_count=1).mean(x)[after], expected[after], 1e-11, 500)
+
+
+@pytest.mark.parametrize("timed", [False, True])
+def test_a_mean_forgets_an_outlier_in_its_first_row(timed, rng):
+    x, times = rng.standard_normal(1500), np.arange(1500)
+    x[0] = 1e60
+    expected = statistics_from(faded_sums(times, 1), x, x, None).mean
+    result = covary.ewm(1, times=times if timed else None).mean(x)
+    assert_near(result, expected, 1e-9, np.abs(expected) + 1)
+
+
 def hard_series(kind, rng, n):
     noise, rows = rng.standard_normal(n), np.arange(n)
     if kind == "level shifts":
