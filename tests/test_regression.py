@@ -430,3 +430,27 @@ def test_gaps_that_leave_fewer_rows_than_columns(alpha, rng):
     fit = covary.regress(X, y, alpha=alpha, weights=weights, nan_policy="omit")
     assert (fit.n, fit.rank) == (35, 34)
     assert_near(fit.coef, expected, 1e-9, np.linalg.norm(expected))
+
+
+@pytest.mark.parametrize("alpha", [0, 1e-8, 1])
+@pytest.mark.parametrize("size", [1e9, 1e18])
+def test_large_twins_share_their_coefficient_among_few_rows(size, alpha, rng):
+    twin, other = size * (1 + rng.random((2, 4)) / 100)
+    X, y = np.column_stack([np.eye(4)[:, :3], twin, other, 4 * twin]), rng.standard_normal(4)
+    fit = covary.regress(X, y, intercept=False, alpha=alpha)
+    assert coefficient_error(fit.coef, exact_regression(X, y, intercept=False, alpha=alpha)) < 1e-9
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("rows", [2, 5, 6, 7])
+def test_ridge_has_errors_only_with_as_many_rows_as_columns(rows, intercept, rng):
+    X, y = rng.standard_normal((rows, 6)), rng.standard_normal(rows)
+    options = {"alpha": 10, "intercept": intercept}
+    stream = covary.Moments().update(X[:1], y[:1]).update(X[1:], y[1:])
+    plain = covary.regress(X, y, **options)
+    assert np.isnan([plain.residual_std, *plain.stderr]).tolist() == [rows < 6] * 7
+    grouped = covary.groupby(np.zeros(rows, int)).regress(X, y, **options)
+    for fit in (stream.regress(**options), grouped):
+        assert_near(np.ravel(fit.coef), plain.coef, 1e-9)
+        assert_near(np.ravel(fit.stderr), plain.stderr, 1e-9)
+        assert_near(np.ravel(fit.residual_std), [plain.residual_std], 1e-9)

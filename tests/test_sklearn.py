@@ -154,6 +154,13 @@ def test_leave_one_out_is_refitting_without_each_row(shape, intercept):
             assert model.cv_results_[i, a] == pytest.approx(fit.predict(X[[i]])[0], abs=1e-6)
 
 
+def test_leave_one_out_on_wide_constant_columns_predicts_the_mean_of_the_others():
+    y = np.array([1.0, 4, 2, 8, 5])
+    model = RidgeCV([1.0], scoring="r2", store_cv_results=True).fit(np.full((5, 9), 0.3), y)
+    assert model.cv_results_[:, 0] == pytest.approx((y.sum() - y) / 4)
+    assert not model.coef_.any()
+
+
 def test_leave_one_out_in_many_blocks_is_the_same_on_any_threads(instruction_set):
     X, y, w = problem(60_000, 11, weighted=True)
     with covary.threads(1):

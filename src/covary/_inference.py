@@ -94,7 +94,9 @@ class Inference:
         s = self.solution
         if not s.alpha:
             return s.rank
-        return math.nan if s.whitener is None else float(self._smoother.trace())
+        if s.whitener is None or s.factor.n < len(s.coef):
+            return math.nan
+        return float(self._smoother.trace())
 
     @cached_property
     def degrees(self) -> float:

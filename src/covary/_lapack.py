@@ -143,6 +143,11 @@ def solve_triangle(upper: Floats, right: Floats, transposed: bool = False) -> Fl
     return _linalg().blas.dtrsm(1.0, upper, right, 0, 0, transposed) if right.size else right
 
 
+def solve_cholesky(upper: Floats, right: Floats) -> Floats:
+    """The x with upper.T @ upper @ x = right."""
+    return solve_triangle(upper, solve_triangle(upper, right, transposed=True))
+
+
 @_serial
 def triangle(rows: Floats) -> Floats:
     """R of the QR factorisation of the rows, which it may overwrite."""
@@ -150,6 +155,15 @@ def triangle(rows: Floats) -> Floats:
     if size > 24:  # the recursive form does nearly all its work in matrix products
         return _kernels.upper_part(_linalg().lapack.dgeqrt(min(size, 32), rows, True)[0], size)
     return _kernels.upper_part(_linalg().lapack.dgeqrf(rows, 32 * rows.shape[1], True)[0], size)
+
+
+def reordered(upper: Floats, order: Any) -> Floats:
+    """The triangle of the same columns in another order. Those that stay in front cost nothing."""
+    moved = upper.T[order].T
+    first = next((j for j, column in enumerate(order.tolist()) if column != j), len(upper))
+    if first < len(upper):
+        moved[first:, first:] = triangle(moved[first:, first:])
+    return moved
 
 
 @_serial
@@ -186,10 +200,9 @@ def svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
         right, values, left = svd(matrix.T)
         return left.T, values, right.T
     lapack, (rows, columns) = _linalg().lapack, matrix.shape
+    workspace = 4 * columns**2 + 71 * columns + 64 * min(rows, 2 * columns) + rows
     for driver in (lapack.dgesdd, lapack.dgesvd):
-        left, values, right, failed = driver(
-            matrix, 1, 0, 4 * columns**2 + 71 * columns + 64 * min(rows, 2 * columns) + rows
-        )
+        left, values, right, failed = driver(matrix, 1, 0, workspace)
         if not failed:
             return left, values, right
     raise np.linalg.LinAlgError("neither of LAPACK's SVD drivers converged")
@@ -207,7 +220,8 @@ def top_eigenpairs(matrix: Floats, count: int | None = None) -> tuple[Floats, Fl
 def _large_eigenpairs(matrix: Floats, count: int) -> tuple[Floats, Floats]:
     lapack, size = _linalg().lapack, len(matrix)
     matrix = matrix if matrix.flags.f_contiguous else matrix.T
-    if size > _kernels.SMALL_SIDE and (count <= 128 or 3 * count < size):
+    few = count <= 128 or 3 * count < size  # for more, divide and conquer is faster
+    if few and size > _kernels.SMALL_SIDE:
         packed, diagonal, beside, scales, _ = lapack.dsytrd(matrix, True, 32 * size)
         if pairs := _kernels.leading_eigenpairs(packed, diagonal, beside, scales, count):
             return pairs

@@ -19,6 +19,7 @@ def pairwise_matrix(rows: Rows, statistic: str, ddof: float) -> Floats | None:
     Return None if the plain matrix is the same and faster.
     """
     n, p = rows.table.rows, rows.table.columns
+    # Summing pair by pair takes about this many steps; setting up the tiles takes about 1e5.
     small = n <= 1024 and (n + 24) * p * (p + 8) <= 1e5
     if small and (matrix := _pair_by_pair(rows, statistic, ddof)) is not None:
         return matrix
@@ -62,7 +63,6 @@ def _fill_as_series(
     blocks, count = rows.X.take([*left, *right]).blocks, len(left)
     x, y = _kernels.Table(blocks[:count]), _kernels.Table(blocks[count:])
     weights = None if rows.weights is None else _kernels.Table([rows.weights], False, count)
-    for i, j, value in zip(
-        left, right, summarise(x, y, weights, True, statistic, ddof)[0].tolist()
-    ):
+    values = summarise(x, y, weights, True, statistic, ddof)[0].tolist()
+    for i, j, value in zip(left, right, values):
         matrix[i, j] = matrix[j, i] = 1 if i == j and statistic == "corr" and value > 0 else value

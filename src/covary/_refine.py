@@ -6,7 +6,7 @@ import numpy as np
 
 from . import _kernels
 from ._comoments import COMOMENT_ERROR
-from ._factor import SMALL
+from ._factor import COARSE, SMALL
 from ._lapack import length, matmul
 from ._rows import Rows
 from ._solve import Solution
@@ -34,7 +34,8 @@ def exact_residuals(rows: Rows, shift: Floats, coef: Floats, block: slice) -> Fl
 
 def refine(rows: Rows, solution: Solution) -> None:
     """Refine each target whose error may exceed 1e-9, and every target of a small input."""
-    if not solution.inflation:
+    inflation = solution.estimate.inflation
+    if not inflation:
         return
     factor, p, root_unit = solution.factor, len(solution.coef), math.sqrt(rows.unit)
     newton = _kernels.Newton(
@@ -48,17 +49,17 @@ def refine(rows: Rows, solution: Solution) -> None:
         rows.unit,
     )
     # One step multiplies the error by about this much, and the first solve has that error too.
-    contraction = min(2 * COMOMENT_ERROR * max(solution.inflation, 1), 1)
+    contraction = min(2 * COMOMENT_ERROR * max(inflation, 1), 1)
     small = rows.table.rows * rows.table.columns <= SMALL
-    allowed = 1e-9 if small or factor.rounding[:p].min() < 1e-8 else 1e-4
+    allowed = 1e-9 if small or factor.rounding[:p].min() < COARSE else 1e-4
     for k, residual_norm in enumerate(solution.residual_norm.tolist()):
         y_scale, size = newton.start(solution.coef, k)
         residual = residual_norm * y_scale / root_unit
         error = contraction * (size + 10 * residual / math.sqrt(factor.n))
-        if not (
-            math.isfinite(size) and (small or error > allowed * size or residual < 1e-8 * size)
-        ):
+        near_perfect = residual < 1e-8 * size  # so that the factor has few digits of the residual
+        if not math.isfinite(size) or not (small or near_perfect or error > allowed * size):
             continue
+        # The step after the last would be `contraction` times as long: that is the error left.
         goal = size * max((1e-22 if small else 1e-11) / contraction, 1e-15)
         if (squares := _iterate(rows, solution, newton, p + k, goal)) is not None:
             solution.intercept[k] = newton.finish(solution.coef, k)
@@ -73,8 +74,8 @@ def _iterate(
     steps: list[float] = []
     while True:
         sums = exact_residual_sums(rows, newton.shift, newton.point, target)
-        before, after, step = newton.step(sums, solution.known_whitener)
-        if not step < 4 * solution.inflation + length(newton.point):
+        before, after, step = newton.step(sums, solution.estimate.whitener)
+        if not step < 4 * solution.estimate.inflation + length(newton.point):
             return None  # rounding cannot have done so much
         # A residual sum that the step mostly removes is too rough to predict the next from.
         if step <= goal and after >= 1e-4 * before:

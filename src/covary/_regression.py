@@ -19,6 +19,8 @@ from ._solve import Solution, joined, solve, solve_large_ridge
 from ._types import Floats, NanPolicy, Result, Values, read_only
 from ._wide import is_wide, solve_wide
 
+_MANY_COLUMNS = 96  # past which adding a penalty to the factor is a large part of the time
+
 
 class Tests:
     """What follows from the estimates, their errors and the degrees of freedom of any fit."""
@@ -222,8 +224,11 @@ def fit_rows(rows: Rows, intercept: bool, alpha: float) -> Solution:
         shared = rows.without_gaps()
         targets = (rows.y.span(range(k)[j : j + batch]) for j in range(0, k, batch))
         return joined([fit_rows(shared.with_columns(rows.X, y), intercept, alpha) for y in targets])
-    known = comoments(rows) if alpha and intercept and rows.table.rows > p + k > 96 else None
-    if not (solution := known and solve_large_ridge(rows, known, alpha)):
+    known = solution = None
+    if alpha and intercept and rows.table.rows > p + k > _MANY_COLUMNS:
+        known = comoments(rows)
+        solution = solve_large_ridge(rows, known, alpha)
+    if not solution:
         solution = solve(require_rows(factor(rows, REFINED_TOLERANCE, known)), p, intercept, alpha)
     refine(rows, solution)
     return solution

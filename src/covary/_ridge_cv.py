@@ -24,6 +24,10 @@ _RESOLVED = COMOMENT_ERROR / 1e-9
 _RESOLVED_FOR_ERRORS = COMOMENT_ERROR / 1e-6  # as for the residuals of any fit
 
 
+def _resolves(eigenvalues: Floats, alphas: Floats, resolved: float) -> bool:
+    return bool(eigenvalues[-1] + min(alphas.tolist()) > resolved * eigenvalues[0])
+
+
 def _resolved_eigenpairs(
     gram: Floats, alphas: Floats, rank: int | None = None, resolved: float = _RESOLVED
 ) -> tuple[Floats, Floats] | None:
@@ -31,14 +35,13 @@ def _resolved_eigenpairs(
     if not length(gram.diagonal()) < np.inf:
         raise ValueError("the squares of X overflow float64; rescale it to search over alphas")
     values, vectors = _lapack.top_eigenpairs(gram, rank)
-    return (values, vectors) if values[-1] + min(alphas.tolist()) > resolved * values[0] else None
+    return (values, vectors) if _resolves(values, alphas, resolved) else None
 
 
 def _decomposed(design: Floats, targets: Floats, alphas: Floats) -> tuple[Floats, Floats, Floats]:
     """The eigenvectors and eigenvalues of design.T @ design, and design.T @ targets along them."""
-    if len(design) > design.shape[1] and (
-        pairs := _resolved_eigenpairs(row_products(design.T), alphas)
-    ):
+    tall = len(design) > design.shape[1]
+    if tall and (pairs := _resolved_eigenpairs(row_products(design.T), alphas)):
         values, axes = pairs
         return axes, values, matmul(axes, matmul(design.T, targets))
     left, deviations, axes = _lapack.svd(design)
@@ -155,7 +158,7 @@ def wide_leave_one_out(
     # negative eigenvalue, so that it is the one left out.
     if intercept:
         null = columns.root_weights()
-        gram -= null[:, None] * (null * (gram.trace() / n))
+        gram -= null[:, None] * (null * (gram.trace() / n or 1))
     if not (pairs := _resolved_eigenpairs(gram, alphas, n - intercept, _RESOLVED_FOR_ERRORS)):
         basis = _complement(null) if intercept else np.eye(n)
         design = columns.copy(range(p), intercept)
@@ -178,9 +181,8 @@ def wide_leave_one_out(
             every = residuals(rows.table).reshape(every.shape)
         every[columns.kept] = errors / columns.roots[:, None, None]
         errors = every
-    return errors, path if axes is None and values[-1] + alphas.min() > _RESOLVED * values[
-        0
-    ] else None
+    accurate = axes is None and _resolves(values, alphas, _RESOLVED)
+    return errors, path if accurate else None
 
 
 def _complement(unit: Floats) -> Floats:

@@ -7,18 +7,19 @@ import numpy as np
 
 from . import _kernels, _krylov, _lapack
 from ._comoments import COMOMENT_ERROR, Comoments, comoments, derived_comoments
-from ._factor import FINAL_TOLERANCE, SMALL, Factor, factor, rootless_factor, row_products
+from ._dependence import NULL
+from ._factor import CACHED, FINAL_TOLERANCE, SMALL, Factor, factor, rootless_factor, row_products
 from ._lapack import length, matmul, norms
 from ._rows import Rows
-from ._solve import NULL
 from ._tables import check_memory
 from ._types import Floats
 from ._wide import Columns
 
 # An eigenvalue of a Gram matrix keeps the promised digits down to this fraction of the largest.
 _RESOLVED = COMOMENT_ERROR / (2 * FINAL_TOLERANCE)
-_RESOLVED_IN_FLOAT32 = 1e-4
-_APART = 2e-3
+_RESOLVED_FOR_FLOAT32 = 1e-10  # the same, for the fewer digits that float32 input is promised
+_RESOLVED_IN_FLOAT32 = 1e-4  # and if the products, too, were taken in float32
+_APART = 2e-3  # a gap, as a fraction of the largest eigenvalue, that leaves an axis right to 1e-13
 
 Choice = int | float | str | None
 
@@ -74,6 +75,7 @@ def of_factor(summary: Factor, scale: bool, choice: Choice = None) -> Spectrum:
     if len(root) < limit:
         root = np.vstack([root, np.zeros((limit - len(root), len(sizes)))])
     root = root * column_factors(summary, sizes, scale) if scale else root
+    # For a dozen values or fewer, the SVD is as fast.
     if isinstance(choice, int) and limit > max(choice, 12) and (leading := _leading(root, choice)):
         return Spectrum(summary, sizes, *leading)
     _, values, axes = _lapack.svd(root)
@@ -117,44 +119,46 @@ def by_covariance(rows: Rows, scale: bool) -> Spectrum:
 def by_fastest_route(rows: Rows, choice: Choice, scale: bool) -> Spectrum:
     """Each shortcut checks its own accuracy, and leaves the rest to the SVD of the factor."""
     n, p = rows.table.rows, rows.table.columns
-    if small := _by_one_copy(rows, choice or p, scale):
-        return small
-    if p < 3 or (n * p <= SMALL and n < 16):
+    if found := _by_one_copy(rows, choice or p, scale):
+        return found
+    if p < 3 or (n < 16 and n * p <= SMALL):  # the SVD costs no more than a shortcut
         return of_factor(factor(rows, FINAL_TOLERANCE), scale)
     single = rows.X.output_type() is np.float32
     few = isinstance(choice, int) and _krylov.affordable_passes(n, p, choice) >= 5
-    columns = Columns(rows) if few or n <= p else None
-    found = known = None
-    if few and columns and columns.ordinary:
-        assert isinstance(choice, int)
-        factors = column_factors(columns.factor, columns.sizes, scale)
-        if pairs := _krylov.top_axes(columns, factors, choice, 1e-6 if single else FINAL_TOLERANCE):
-            return Spectrum(columns.factor, columns.sizes, np.sqrt(pairs[0]), pairs[1])
-    if columns and n <= p:
-        found = _by_row_products(columns, choice, scale) if columns.ordinary else None
-    else:
-        if single and p >= 64 and n >= 4096:
-            rough = comoments(rows, single=True)
-            found = _by_eigenpairs(rows, rough, choice, scale, _RESOLVED_IN_FLOAT32)
-        if not found:
-            known = comoments(rows)
-            found = _by_eigenpairs(rows, known, choice, scale, 1e-10 if single else _RESOLVED)
+    if (few or n <= p) and (columns := Columns(rows)).ordinary:
+        if few and isinstance(choice, int):
+            found = _by_iteration(columns, choice, scale, 1e-6 if single else FINAL_TOLERANCE)
+        if not found and n <= p:
+            found = _by_row_products(columns, choice, scale)
+    if not found and single and n > p >= 64 and n >= 4096:
+        found = _by_float32_products(rows, choice, scale)
+    known = None
+    if not found and n > p:
+        known = comoments(rows)
+        resolved = _RESOLVED_FOR_FLOAT32 if single else _RESOLVED
+        found = _by_eigenpairs(rows, known, choice, scale, resolved)
     return found or of_factor(factor(rows, FINAL_TOLERANCE, known), scale)
 
 
 def _by_one_copy(rows: Rows, count: Choice, scale: bool) -> Spectrum | None:
-    table, side = rows.table, _kernels.SMALL_SIDE
+    """In one call to a kernel, if the table has few rows and one short side."""
+    table = rows.table
     n, p = table.rows, table.columns
-    fits = n * p <= 2**19 if n <= side else p <= side and n <= 512
-    if not (fits and type(count) is int and rows.unit == 1):
+    small = min(n, p) <= _kernels.SMALL_SIDE and n <= 512 and n * p <= CACHED
+    if not (small and type(count) is int and rows.unit == 1):
         return None
-    if not (
-        found := _kernels.small_pca(table, rows.weight_table, rows.omit, scale, count, _RESOLVED)
-    ):
+    found = _kernels.small_pca(table, rows.weight_table, rows.omit, scale, count, _RESOLVED)
+    if not found:
         return None
     n, weight, divisor, columns, values, axes = found
     summary = Factor(n, weight, divisor, columns[0], columns[1], columns[:0], table.rounding())
     return Spectrum(summary, columns[2], values, axes)
+
+
+def _by_iteration(columns: Columns, count: int, scale: bool, tolerance: float) -> Spectrum | None:
+    factors = column_factors(columns.factor, columns.sizes, scale)
+    pairs = _krylov.top_axes(columns, factors, count, tolerance)
+    return Spectrum(columns.factor, columns.sizes, np.sqrt(pairs[0]), pairs[1]) if pairs else None
 
 
 def _scaled_comoments(
@@ -187,25 +191,26 @@ def _by_eigenpairs(
     roots = np.sqrt(values)
     count = choose_count(choice, roots, limit)
     if not values[count - 1] > resolved * values[0]:
-        if not (
-            count == len(sizes) > 1
-            and resolved != _RESOLVED_IN_FLOAT32
-            and values[-2] / (values[0] or 1) > _APART
-        ):
-            return None
         # One small value that lies far from the rest has a sharp axis, and is measured along it.
+        alone = count == len(sizes) > 1 and values[-2] > _APART * values[0]
+        if not alone or resolved == _RESOLVED_IN_FLOAT32:
+            return None
         last = axes[-1] * column_factors(summary, sizes, scale)
         roots[-1] = math.sqrt(max(derived_comoments(rows, known.mean, last[:, None])[1].item(), 0))
-    if (
-        resolved == _RESOLVED_IN_FLOAT32
-        and not (
-            _in_float32_range(known, sizes)
-            # Repeated values round alike, so a sum can be off by 1e-6 of its column's own squares.
-            and np.all(values[:count] > 0.03 * matmul(axes[:count] ** 2, matrix.diagonal()))
-        )
-    ):
-        return None
     return Spectrum(summary, sizes, roots, axes)
+
+
+def _by_float32_products(rows: Rows, choice: Choice, scale: bool) -> Spectrum | None:
+    """These take half the time."""
+    known = comoments(rows, single=True)
+    found = _by_eigenpairs(rows, known, choice, scale, _RESOLVED_IN_FLOAT32)
+    if not (found and _in_float32_range(known, found.sizes)):
+        return None
+    count = choose_count(choice, found.values, min(known.n, len(found.sizes)))
+    squares = (found.sizes * column_factors(found.factor, found.sizes, scale)) ** 2
+    # Repeated values round alike, so a sum can be off by 1e-6 of its column's own squares.
+    exposed = matmul(found.axes[:count] ** 2, squares)
+    return found if np.all(found.values[:count] ** 2 > 0.03 * exposed) else None
 
 
 def _in_float32_range(known: Comoments, sizes: Floats) -> bool:

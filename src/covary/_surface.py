@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from . import _kernels, _lapack
-from ._factor import FINAL_TOLERANCE, REFINED_TOLERANCE, Factor, factor, require_rows
+from ._factor import CACHED, FINAL_TOLERANCE, REFINED_TOLERANCE, Factor, factor, require_rows
 from ._input import as_data
 from ._lapack import length, matmul, norms
 from ._projection import Projection
@@ -74,9 +74,8 @@ class RowSurface(Surface):
 
     def slope(self, scale: Floats, steps: int) -> "_kernels.Slope":
         rows, n, q = self.columns.rows, self.columns.rows.table.rows, self.p + 1
-        if steps > 4 and n * q <= max(
-            2**19, 4 * min(n, q) ** 2
-        ):  # no more than a few Gram matrices
+        # A centred copy repays a few steps, and may take the room of a few Gram matrices.
+        if steps > 4 and n * q <= max(CACHED, 4 * min(n, q) ** 2):
             copy = rows.centred(self.columns.shift, scale, order="C" if rows.table.by_rows else "F")
             return _kernels.RootSlope(copy, np.ones(q), False)
         return _kernels.RowSlope(rows.table, rows.weight_table, self.columns.shift * scale)
@@ -108,7 +107,7 @@ class RowSurface(Surface):
     def skip_ahead(self, start: Floats, rate: float, tol: float, steps: int) -> tuple[Floats, int]:
         """Every step is a combination of the rows, so only the shares need following."""
         columns, n, p = self.columns, self.factor.n, self.p
-        if p < 1.5 * n or steps < 8 + n / 8:
+        if p < 1.5 * n or steps < 8 + n / 8:  # the rows' products would not be repaid
             return start, 0
         products, roots = self._raw_products
         residuals = roots * start[p] - columns.targets(False)[:, 0]
@@ -142,7 +141,9 @@ def surface_of(rows: Rows, learning_rate: float | str, max_iter: int) -> Surface
     """The rows themselves, if they are wide or the steps too few to repay a factor."""
     n, q = rows.table.rows, rows.table.columns
     fixed = not isinstance(learning_rate, str)
-    few = fixed and 30 * max_iter * (n - q / 2) < q * (n + 1.5 * q)
+    # For each column: what steps on the rows cost beyond steps on a factor, and that factor.
+    steps_cost, factor_cost = 30 * max_iter * (n - q / 2), q * (n + 1.5 * q)
+    few = fixed and steps_cost < factor_cost
     if n * q > 2**13 and (is_wide(rows) or few) and (columns := Columns(rows)).ordinary:
         return RowSurface(columns)
     # Plain steps need the co-moments only to rounding, and their mse only to 1e-6.

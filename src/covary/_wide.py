@@ -1,29 +1,34 @@
 """More columns than rows: work on the n × n side, reading a block of columns at a time."""
 
 import math
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from . import _kernels, _lapack
 from ._comoments import COMOMENT_ERROR
+from ._dependence import stored_noise
 from ._factor import SMALL, Factor
-from ._lapack import length, norms, solve_triangle
+from ._lapack import length, norms, solve_cholesky
 from ._projection import Projection
 from ._rows import Rows
 from ._series import X_MEAN, XX
-from ._solve import Solution, rank_of
+from ._solve import Estimate, Solution
 from ._tables import check_memory, no_shift
 from ._types import Floats
 
 _AT_ONCE = 2**15  # columns, whose whole summaries are held together
+_TINY = 256  # values, up to which the factor of the rows is no slower
+# Errors of the dual solution: one that can stay, and one that a step against the rows will square.
+_ACCURATE, _MENDABLE = 1e-10, 1e-6
 
 
 def is_wide(rows: Rows) -> bool:
     n, p = rows.table.rows, rows.X.columns
-    n = rows.present() if n <= 2 * p else n
-    return n <= p and n * p > (SMALL if n == p else 256)
+    if n <= 2 * p:  # it is worth counting those that have weight
+        n = rows.present()
+    return n <= p and n * p > (SMALL if n == p else _TINY)
 
 
 class Columns:
@@ -34,7 +39,8 @@ class Columns:
         self.p, q = rows.X.columns, rows.table.columns
         self.shift, self.sizes = np.empty((3, q)), np.empty(q)
         for start in range(0, q, _AT_ONCE):
-            summaries = rows.column_summaries(range(q)[piece := slice(start, start + _AT_ONCE)])
+            piece = slice(start, start + _AT_ONCE)
+            summaries = rows.column_summaries(range(q)[piece])
             self.shift[:, piece], self.sizes[piece] = summaries[X_MEAN], summaries[XX]
         n, weight, divisor = summaries[:3, 0].tolist()
         np.sqrt(self.sizes, out=self.sizes)
@@ -111,12 +117,9 @@ def solve_wide(rows: Rows, intercept: bool, alpha: float) -> Solution | None:
     if not columns.ordinary:
         return None
     factor, p, n = columns.factor, columns.p, columns.factor.n
-    sizes = (
-        np.hypot(columns.sizes, factor.origin * math.sqrt(factor.weight))
-        if not intercept
-        else columns.sizes
-    )
-    stored = _stored_rounding(columns)
+    sizes = columns.sizes
+    if not intercept:
+        sizes = np.hypot(sizes, factor.origin * math.sqrt(factor.weight))
     gram, targets = columns.gram(centred=intercept), columns.targets(intercept)
     # Centred targets have no part along the null vector, so any eigenvalue will do there.
     null = columns.root_weights() * (intercept * math.sqrt(gram.trace() / n))
@@ -124,38 +127,27 @@ def solve_wide(rows: Rows, intercept: bool, alpha: float) -> Solution | None:
     system += gram
     system.ravel()[:: n + 1] += alpha
     largest = float(system.diagonal().max())
-    root = _lapack.cholesky(system.T, True)
+    root = _lapack.cholesky(system.T, overwrite=True)
     growth = length(_lapack.inverse_norms(root)) if len(root) == n else math.inf
     error = COMOMENT_ERROR * largest * growth * growth
-    if not (error < 1e-6 and (alpha or stored * growth < math.sqrt(n))):
+    if not error < _MENDABLE:
         return None
-    dual = solve_triangle(root, solve_triangle(root, targets, True))
+    if not alpha and not growth * _stored_rounding(columns) < math.sqrt(n):
+        return None  # some rows may differ by rounding alone
+    dual = solve_cholesky(root, targets)
     coef = columns.combine_rows(dual.T, centred=intercept).T
-    if error > 1e-10:  # a step against the rows themselves squares that error
+    if error > _ACCURATE:
         left = targets - columns.combine_columns(coef, intercept) - alpha * dual
-        dual += (step := solve_triangle(root, solve_triangle(root, left, True)))
+        step = solve_cholesky(root, left)
+        dual += step
         coef += columns.combine_rows(step.T, centred=intercept).T
-    rank: Any = n - intercept
-    if alpha and n * p <= SMALL:
-        design = columns.copy(range(p), intercept)
-        rank = partial(rank_of, factor, design, sizes[:p], intercept)
-    elif alpha:
-        rank = partial(_rank, gram, stored)
-    estimate = coef, None, 0, rank, None
-    return Solution(
-        factor, intercept, alpha, factor.root, sizes, alpha * norms(dual), *estimate, gram
-    )
+    fit = factor, intercept, alpha, sizes, alpha * norms(dual), Estimate(coef, rank=n - intercept)
+    if alpha and n * p <= SMALL:  # the rows themselves give a sharper rank than their products
+        return Solution(*fit, given_root=columns.copy(range(p), intercept))
+    return Solution(*fit, row_products=gram)
 
 
 def _stored_rounding(columns: Columns) -> float:
     """The norm of the rounding in X as it is stored."""
-    factor, sizes = columns.factor, columns.sizes[: columns.p]
-    noise = _kernels.stored_noise(sizes, factor.origin, factor.rounding, math.sqrt(factor.weight))
-    noise *= sizes
-    return length(noise)
-
-
-def _rank(gram: Floats, noise: float) -> int:
-    values = _lapack.top_eigenpairs(gram)[0]
-    null = max(len(gram) * COMOMENT_ERROR * values[0], noise * noise / len(gram))
-    return int(np.count_nonzero(values > null))
+    sizes = columns.sizes[: columns.p]
+    return length(sizes * stored_noise(columns.factor, sizes, True))

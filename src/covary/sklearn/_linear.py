@@ -10,6 +10,7 @@ from sklearn.metrics import r2_score
 
 from .. import _lapack
 from .._arguments import check_number
+from .._cholesky import root_of_comoments
 from .._factor import REFINED_TOLERANCE, Factor, merge
 from .._frames import library_of
 from .._input import as_data, check_aligned, lazy_adapter
@@ -242,13 +243,13 @@ def solved_ridge(
 
 def _rows_behind(solution: Solution) -> Any:
     """The factor for `partial_fit` to add to, or how to find it."""
-    if callable(solution.known_root):
-        return partial(_with_root, solution.factor, solution.known_root)
+    if solution.comoments is not None:
+        return partial(_with_root, solution.factor, solution.comoments)
     return kept_from_fit(solution.factor, len(solution.coef))
 
 
-def _with_root(summary: Factor, root: Callable[[], Floats]) -> Factor:
-    return summary._replace(root=root())
+def _with_root(summary: Factor, comoments: Floats) -> Factor:
+    return summary._replace(root=root_of_comoments(comoments))
 
 
 def published_ridge(coef: Floats, intercept: Floats | None, flat: bool, dtype: type) -> Attributes:

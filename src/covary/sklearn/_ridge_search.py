@@ -92,12 +92,8 @@ class RidgeCV(Regressor, linear_model.RidgeCV):
         0.0
         """
         by_folds = self.cv is not None
-        alphas = np.array(
-            [
-                check_number("alphas", a, positive=not by_folds)
-                for a in np.ravel(self.alphas).tolist()
-            ]
-        )
+        given = np.ravel(self.alphas).tolist()
+        alphas = np.array([check_number("alphas", alpha, positive=not by_folds) for alpha in given])
         if not len(alphas):
             raise ValueError("alphas is empty")
         for option in ("store_cv_results", "alpha_per_target"):

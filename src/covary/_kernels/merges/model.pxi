@@ -219,7 +219,8 @@ cdef void evaluate_model(const ModelSpec* spec, const vec* model, double min_cou
     fields[0], fields[1], fields[2] = model[0], rank, rank
     if spec.alpha:
         fields[1] = rank_above(data, q, floors, solved + packed, row)
-        fields[2] = ridge_errors(data, q, roots, shares, solved + packed)
+        value = ridge_errors(data, q, roots, shares, solved + packed)
+        fields[2] = or_nan(~less(model[0], splat(p)), value)  # none with more columns than rows
     value = model[0] - fields[2] - <double>spec.intercept
     fields[5] = root(residual / or_nan(positive(value), value)) * y_unit
     fields[6] = residual / y_total

@@ -5,6 +5,12 @@ from libc.math cimport copysign
 
 SMALL_SIDE = 48  # up to which the reduction, too, costs less here than a call to LAPACK
 
+# Once the matrix is scaled so that its eigenvalues lie in [-1, 1]:
+cdef double TIED = 1e-11  # a gap below which two eigenvalues may be given the same vector
+cdef double CLOSE = 1e-3  # a gap below which rounding mixes their vectors
+cdef double LEAST_LINK = 1e-30  # in place of 0 beside the diagonal, so that no 0 / 0 arises
+cdef double LEAST_PIVOT = 1e-40
+
 
 cdef struct Tridiagonal:
     Py_ssize_t size
@@ -73,7 +79,8 @@ cdef void find_values(Tridiagonal t, Py_ssize_t first, double* out) noexcept nog
 
 
 cdef inline vec over_pivot(double value, vec pivot) noexcept nogil:
-    return splat(value) / choose(less(magnitude(pivot), splat(1e-40)), splat(1e-40), pivot)
+    cdef vec least = splat(LEAST_PIVOT)
+    return splat(value) / choose(less(magnitude(pivot), least), least, pivot)
 
 
 cdef void twisted_vectors(Tridiagonal t, vec value, vec* down, vec* up, vec* out) noexcept nogil:
@@ -98,14 +105,13 @@ cdef void twisted_vectors(Tridiagonal t, vec value, vec* down, vec* up, vec* out
 
 cdef void orthonormalise(double* vectors, const double* values, Py_ssize_t count,
                          Py_ssize_t n) noexcept nogil:
-    """Rounding mixes only the vectors whose eigenvalues are close."""
     cdef Py_ssize_t i, j, k
     cdef double* vector
     cdef double scale
     for k in range(count):
         vector = vectors + k * n
         for j in range(k):
-            if values[j] - values[k] < 1e-3:
+            if values[j] - values[k] < CLOSE:
                 add_multiple(vector, -dot(vector, vectors + j * n, n), vectors + j * n, n)
         scale = 1 / sqrt(dot(vector, vector, n))
         for i in range(n):
@@ -137,7 +143,7 @@ cdef tuple eigenpairs(Arena arena, Tridiagonal t, Py_ssize_t count):
         return None
     for i in range(n):
         t.diagonal[i] /= bound
-        t.beside[i] = t.beside[i] / bound if abs(t.beside[i]) > 1e-30 * bound else 1e-30
+        t.beside[i] = t.beside[i] / bound if abs(t.beside[i]) > LEAST_LINK * bound else LEAST_LINK
     cdef vec* work = <vec*>arena.take((3 * n + 1) * LANES + count)
     cdef double* found = <double*>(work + 3 * n)
     for k from 0 <= k < count by LANES:
@@ -145,7 +151,7 @@ cdef tuple eigenpairs(Arena arena, Tridiagonal t, Py_ssize_t count):
     values, vectors = empty(count), empty((count, n))
     cdef double* unscaled = doubles(values, count)
     for k in range(count):
-        if k and not found[k - 1] - found[k] > 1e-11:
+        if k and not found[k - 1] - found[k] > TIED:
             return None
         unscaled[k] = max(found[k], 0) * bound
     cdef double* out = doubles(vectors, count * n)

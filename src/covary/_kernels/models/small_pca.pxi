@@ -5,7 +5,8 @@ cdef bint centre_panel(double* panel, Py_ssize_t rows, Py_ssize_t p, Py_ssize_t 
                        const double* weights, vec weight, double divisor,
                        double* out) noexcept nogil:
     """Centre the rows and multiply them by their weights' roots; with a `divisor`, standardise
-    too. `out` gets origins, offsets and norms. Return whether the squares are all in range."""
+    too. The roots follow the `weights`, from the next whole vector. `out` gets origins, offsets
+    and norms. Return whether the squares are all in range."""
     cdef Py_ssize_t i, j, heaviest = 0
     cdef vec x, origin, deviation, size
     cdef Powers sums
@@ -63,8 +64,10 @@ def small_pca(Table table not None, Table weights, bint omit, bint scale, Py_ssi
     totals = pooled_weights(totals)
     cdef double present = lane(totals.count, 0), divisor = lane(divisor_of(totals), 0)
     columns = empty((3, p))
-    if not (count < present and divisor > 0 and centre_panel(
-            panel, n, p, width, row_weights, totals.total, divisor * scale, doubles(columns, 0))):
+    if not (count < present and divisor > 0):
+        return None
+    if not centre_panel(panel, n, p, width, row_weights, totals.total, divisor * scale,
+                        doubles(columns, 0)):
         return None
     cdef Lookahead ahead = new_lookahead(arena, 0, n)
     if n < p:
@@ -83,15 +86,15 @@ def small_pca(Table table not None, Table weights, bint omit, bint scale, Py_ssi
     cdef double* axis = doubles(axes, count * p)
     cdef double largest = values[0]
     # An axis is as well determined as its eigenvalue is far from the others.
-    if not (values[count - 1] > resolved * largest or (
-            count == p and values[count - 2] > 1e-4 * largest)):
+    cdef bint last_is_apart = count == p > 1 and values[count - 2] > 1e-4 * largest
+    if not (values[count - 1] > resolved * largest or last_is_apart):
         return None
     for k in range(count):
         if n < p:
             memset(axis, 0, p * sizeof(double))
             for i in range(n):
                 add_multiple(axis, vectors[k * n + i] / sqrt(values[k]), panel + i * width, p)
-        elif values[k] < 1e-3 * largest:
+        elif values[k] < 1e-3 * largest:  # the rows give a small value more digits
             values[k] = 0
             for i in range(n):
                 values[k] += dot(panel + i * width, axis, p) ** 2
