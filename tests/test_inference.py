@@ -2,12 +2,13 @@
 
 import pickle
 import weakref
+from fractions import Fraction
 
 import numpy as np
 import pytest
 import statsmodels.api as sm
 from numpy import nan
-from reference import assert_near, awkward, centred, sample
+from reference import assert_near, awkward, centred, exact_solve, floats, sample
 
 import covary
 
@@ -212,3 +213,13 @@ def test_one_row_of_huge_weight_among_large_integers(rng):
 def test_a_robust_f_test_with_no_variance_to_test_against_is_nan(rng):
     X = np.c_[rng.standard_normal((30, 3)), np.arange(30) == 3, np.arange(30) == 4]
     assert np.isnan(covary.regress(X, rng.standard_normal(30), cov_type="HC0").fvalue)
+
+
+def test_ridge_errors_of_a_small_column_that_follows_a_large_one(rng):
+    X, y = rng.standard_normal((50, 2)), rng.standard_normal(50)
+    X[:, 0] = 1e-3 * (X[:, 1] + 1e-6 * X[:, 0])
+    X[:, 1] *= 1e6
+    fit = covary.regress(X, y, alpha=1, intercept=False)
+    design = np.vectorize(Fraction)(X)
+    responses = floats(exact_solve(design.T @ design + np.eye(2, dtype=int), design.T))
+    assert_near(fit.stderr, fit.residual_std * np.linalg.norm(responses, axis=1), 1e-6)

@@ -454,3 +454,13 @@ def test_ridge_has_errors_only_with_as_many_rows_as_columns(rows, intercept, rng
         assert_near(np.ravel(fit.coef), plain.coef, 1e-9)
         assert_near(np.ravel(fit.stderr), plain.stderr, 1e-9)
         assert_near(np.ravel(fit.residual_std), [plain.residual_std], 1e-9)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_wide_float32_has_one_answer_by_every_route(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(1000, 1, (30, 200)).astype(np.float32), rng.standard_normal(30)
+    expected = np.linalg.lstsq(centred(X), centred(y), rcond=1e-10)[0]
+    fits = covary.regress(X, y), covary.Moments().update(X, y).regress()
+    for fit in (*fits, covary.gradient_descent(X, y)):
+        assert_near(fit.coef, expected, 1e-7, np.linalg.norm(expected))

@@ -143,6 +143,8 @@ def minimum_norm(
     limit = doubt_limit(noise)
     basis = _any_basis(system, noise, limit)
     if len(system) < len(sizes) and len(basis.inverse):
+        if norms(basis.left).max() < NULL:  # the rows ran out, so the equations hold as stored
+            noise = np.zeros(len(noise))
         basis = _of_large_columns(system, basis, sizes, limit)
     order, inverse, solved, _ = basis
     rank, growth = len(inverse), length(inverse)

@@ -10,7 +10,7 @@ import numpy as np
 from . import _lapack
 from ._arguments import check_number
 from ._input import Data, as_data
-from ._lapack import matmul, norms
+from ._lapack import length, matmul, norms
 from ._refine import exact_residuals
 from ._rows import Rows
 from ._solve import Solution
@@ -82,12 +82,11 @@ class Inference:
         self.cov_type = "classical"
 
     @cached_property
-    def _smoother(self) -> Floats:
-        """Under ridge, the whitened design's co-moments. Their trace counts the parameters."""
+    def _whitened_root(self) -> Floats:
+        """Under ridge, the root of `meat`. Its squares add up to the number of parameters."""
         s = self.solution
         assert s.whitener is not None
-        design = matmul(s.root[:, : len(s.coef)], s.whitener)
-        return matmul(design.T, design)
+        return matmul(s.root[:, : len(s.coef)], s.whitener)
 
     @cached_property
     def parameters(self) -> float:
@@ -96,7 +95,7 @@ class Inference:
             return s.rank
         if s.whitener is None or s.factor.n < len(s.coef):
             return math.nan
-        return float(self._smoother.trace())
+        return length(self._whitened_root) ** 2
 
     @cached_property
     def degrees(self) -> float:
@@ -107,25 +106,19 @@ class Inference:
     def residual_std(self) -> Floats:
         return self.solution.residual_norm / math.sqrt(self.degrees)
 
-    @cached_property
-    def _meat(self) -> Any:
-        if self.robust is not None or not self.solution.alpha:
-            return self.robust
-        meat = np.pad(self._smoother, (1, 0))
-        meat[0, 0] = 1
-        return [meat] * len(self.residual_std)
-
     @quietly
     def _errors(self, whitened: Floats, level: float) -> Floats:
         """The standard errors of `level` times the level plus each row times the coefficients."""
         s = self.solution
+        if s.alpha and self.robust is None:  # through `meat` itself, a small error would cancel
+            whitened = matmul(whitened, self._whitened_root.T)
         rows = np.empty((len(whitened), 1 + whitened.shape[1]))
         rows[:, 0], rows[:, 1:] = level * s.fits_intercept / math.sqrt(s.factor.weight), whitened
         lengths = norms(rows, 1)
-        if self._meat is None:
+        if self.robust is None:
             return self.residual_std[:, None] * lengths
         rows /= np.where(lengths > 0, lengths, 1)[:, None]
-        squares = [np.einsum("ij,ij->i", matmul(rows, meat), rows) for meat in self._meat]
+        squares = [np.einsum("ij,ij->i", matmul(rows, meat), rows) for meat in self.robust]
         return self.residual_std[:, None] * lengths * np.sqrt(np.maximum(squares, 0))
 
     @cached_property
@@ -174,7 +167,7 @@ class Inference:
         if self.robust is not None and s.whitener is not None and s.whitener.size:
             p = len(s.coef)
             # The coefficients in whitened coordinates, over the residual deviation.
-            fitted = matmul(matmul(s.root[:, :p], s.whitener).T, matmul(s.root[:, :p], s.coef)).T
+            fitted = matmul(self._whitened_root.T, matmul(s.root[:, :p], s.coef)).T
             scaled = ratios(fitted, self.residual_std[:, None])
             wald = [_wald(z, meat[1:, 1:]) for z, meat in zip(scaled, self.robust)]
             f_value = np.array(wald) / s.whitener.shape[1]
