@@ -14,7 +14,7 @@ from ._lapack import length, matmul, norms, reordered, solve_triangle
 from ._types import Floats, quietly
 
 NULL = 1e-13  # a singular value below this fraction of the largest is zero
-_HARMLESS_DECADES = 3  # between columns' sizes, whose squared ratio times rounding is below 1e-9
+_ALIKE = 1e3  # a ratio of sizes whose square, times rounding, is below 1e-9
 
 
 class Dependence(NamedTuple):
@@ -114,18 +114,23 @@ def _any_basis(system: Floats, noise: Floats, limit: float) -> _Basis:
     return _basis(system, order, limit, len(directions))
 
 
+def are_alike(sizes: Floats) -> bool:
+    """Whether no column's rounding is large enough to matter beside a smaller column."""
+    varying = sizes[sizes > 0]
+    return bool(varying.max() / _ALIKE <= varying.min())
+
+
 def _of_large_columns(system: Floats, basis: _Basis, sizes: Floats, limit: float) -> _Basis:
     """Choose again, preferring columns that are large in the caller's units. Written in terms of
     small ones, two large twins would differ by rounding, and that would pass for a cheap column.
     """
-    decades = np.log10(sizes[sizes > 0])
-    decades -= decades.max()
     # The preference is tempered so that a large column's rounding cannot outweigh a small column.
-    spread, room = -decades.min(), -math.log10(10 * limit * length(basis.inverse))
-    if spread < _HARMLESS_DECADES or room <= 0:
+    room = -math.log10(10 * limit * length(basis.inverse))
+    if not room > 0 or are_alike(sizes):
         return basis
+    decades = np.log10(sizes[sizes > 0]) - math.log10(sizes.max())
     preference = np.zeros(len(sizes))
-    preference[sizes > 0] = 10 ** (decades * min(room / spread, 1))
+    preference[sizes > 0] = 10 ** (decades * min(room / -decades.min(), 1))
     order = _lapack.pivot_order(system[:, : len(sizes)] * preference)
     return _basis(system, order, limit, len(basis.inverse))
 
@@ -154,15 +159,15 @@ def minimum_norm(
         used = norms(recipe).nonzero()[0]
         equations = np.concatenate([np.eye(len(shared)), recipe[shared][:, used]], 1)
         columns = np.concatenate([basic[shared], free[used]])
-        shortest[columns] = _shortest_solution(equations, shortest[basic[shared]])
+        tame = length(equations) < TAME * math.sqrt(len(columns))
+        shortest[columns] = shortest_solution(equations, shortest[basic[shared]], tame)
     dependence = Dependence(basic, free, recipe, blur, sizes[free] / math.sqrt(weight))
     return shortest[:, rank:].copy(), shortest[:, :rank], growth * growth, dependence
 
 
 @quietly
-def _shortest_solution(system: Floats, right: Floats) -> Floats:
-    """The x of minimum norm with system @ x = right, where `system` starts with the identity."""
-    tame = length(system) < TAME * math.sqrt(system.shape[1])
+def shortest_solution(system: Floats, right: Floats, tame: bool = False) -> Floats:
+    """The x of minimum norm with system @ x = right. A `tame` system is well conditioned."""
     solve = _by_rows(system) if tame else _by_sorted_columns(system)
     solution = solve(right)
     # A second round gives a large column's tiny entry its own digits.

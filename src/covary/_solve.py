@@ -14,10 +14,12 @@ from ._comoments import COMOMENT_ERROR, Comoments
 from ._dependence import (
     NULL,
     Dependence,
+    are_alike,
     doubt_limit,
     minimum_norm,
     rank_of_root,
     rank_of_row_products,
+    shortest_solution,
     stored_noise,
 )
 from ._factor import COARSE, REFINED_TOLERANCE, Factor, rootless_factor
@@ -196,9 +198,11 @@ def _short_ridge(root: Floats, sizes: Floats, alpha: float) -> Estimate:
     rows = matmul(left[:, values > NULL * values[0]].T, root)
     if not len(rows):
         return Estimate(np.zeros((p, root.shape[1] - p)))
-    system = np.hstack([rows[:, :p], math.sqrt(alpha) * np.eye(len(rows)), rows[:, p:]])
-    sizes = np.append(sizes, np.full(len(rows), math.sqrt(alpha)))
-    return Estimate(_least_squares(system, sizes, np.zeros(len(sizes)), 1).coef[:p])
+    system, targets = np.hstack([rows[:, :p], math.sqrt(alpha) * np.eye(len(rows))]), rows[:, p:]
+    if are_alike(sizes):
+        return Estimate(shortest_solution(system, targets)[:p])
+    exact = np.zeros(system.shape[1])
+    return Estimate(_least_squares(np.hstack([system, targets]), norms(system), exact, 1).coef[:p])
 
 
 def _least_squares(root: Floats, sizes: Floats, noise: Floats, weight: float) -> Estimate:

@@ -201,7 +201,7 @@ def _by_eigenpairs(
 
 
 def _by_float32_products(rows: Rows, choice: Choice, scale: bool) -> Spectrum | None:
-    """These take half the time."""
+    """A vector holds twice as many of these."""
     known = comoments(rows, single=True)
     found = _by_eigenpairs(rows, known, choice, scale, _RESOLVED_IN_FLOAT32)
     if not (found and _in_float32_range(known, found.sizes)):
