@@ -11,10 +11,11 @@ from . import _lapack
 from ._arguments import check_number
 from ._input import Data, as_data
 from ._lapack import length, matmul, norms
+from ._projection import Projection
 from ._refine import exact_residuals
 from ._rows import Rows
 from ._solve import Solution
-from ._tables import row_blocks
+from ._tables import row_blocks, row_slices
 from ._types import Floats, quietly
 
 COV_TYPES = ("classical", "HC0", "HC1", "HC2", "HC3")
@@ -44,7 +45,10 @@ def intervals(estimates: Any, errors: Any, degrees: Any, level: float) -> Floats
     if not 0 < check_number("level", level) < 1:
         raise ValueError(f"level must be between 0 and 1, not {level}")
     reach = -stdtrit(degrees, (1 - level) / 2) * errors
-    return np.stack([estimates - reach, estimates + reach], axis=-1)
+    limits = np.empty((*np.broadcast(estimates, reach).shape, 2))
+    np.subtract(estimates, reach, out=limits[..., 0])
+    np.add(estimates, reach, out=limits[..., 1])
+    return limits
 
 
 def goodness_of_fit(
@@ -106,27 +110,34 @@ class Inference:
     def residual_std(self) -> Floats:
         return self.solution.residual_norm / math.sqrt(self.degrees)
 
+    @cached_property
     @quietly
-    def _errors(self, whitened: Floats, level: float) -> Floats:
-        """The standard errors of `level` times the level plus each row times the coefficients."""
-        s = self.solution
+    def _design(self) -> Projection:
+        """The map from a row of X to whitened coordinates."""
+        s, whitener = self.solution, self.solution.whitener
+        assert whitener is not None
         if s.alpha and self.robust is None:  # through `meat` itself, a small error would cancel
-            whitened = matmul(whitened, self._whitened_root.T)
-        rows = np.empty((len(whitened), 1 + whitened.shape[1]))
-        rows[:, 0], rows[:, 1:] = level * s.fits_intercept / math.sqrt(s.factor.weight), whitened
+            whitener = matmul(whitener, self._whitened_root.T)
+        level = np.zeros(1 + whitener.shape[1])
+        level[0] = s.fits_intercept / math.sqrt(s.factor.weight)
+        return Projection(s.shift(), np.column_stack([np.zeros(len(whitener)), whitener]), level)
+
+    def _errors(self, rows: Floats) -> Floats:
+        """The standard error of each row, in whitened coordinates, times the estimates."""
         lengths = norms(rows, 1)
         if self.robust is None:
             return self.residual_std[:, None] * lengths
-        rows /= np.where(lengths > 0, lengths, 1)[:, None]
+        rows = rows / np.where(lengths > 0, lengths, 1)[:, None]
         squares = [np.einsum("ij,ij->i", matmul(rows, meat), rows) for meat in self.robust]
         return self.residual_std[:, None] * lengths * np.sqrt(np.maximum(squares, 0))
 
     @cached_property
+    @quietly
     def stderr(self) -> Floats:
         s = self.solution
         if s.whitener is None:
             return np.full(s.coef.T.shape, np.nan)
-        errors = self._errors(s.whitener, 0)
+        errors = self._errors(self._design.matrix)
         return np.where(s.dependence.aliased(), np.nan, errors) if s.dependence else errors
 
     @cached_property
@@ -140,14 +151,14 @@ class Inference:
     def prediction_stderr(self, X: Data) -> Floats:
         """Of the fitted value at each row: NaN where the data do not determine that."""
         s, table = self.solution, X.table()
-        errors = np.full((len(s.intercept), table.rows), np.nan)
-        if s.whitener is not None:
+        if s.whitener is None:
+            return np.full((len(s.intercept), table.rows), np.nan)
+        errors = np.empty((len(s.intercept), table.rows))
+        for rows in row_slices(table):
+            errors[:, rows] = self._errors(self._design(table, False, rows.start, rows.stop))
+        if s.dependence:
             for rows, centred in row_blocks(table, s.shift()):
-                centred[np.isinf(centred)] = np.nan
-                known = s.dependence.determines(centred) if s.dependence else True
-                errors[:, rows] = np.where(
-                    known, self._errors(matmul(centred, s.whitener), 1), np.nan
-                )
+                errors[:, rows][:, ~s.dependence.determines(centred)] = np.nan
         return errors
 
     @property

@@ -22,15 +22,19 @@ def copy_rows(table: "_kernels.Table", shift: Floats, start: int, stop: int) -> 
     return rows
 
 
+def row_slices(table: "_kernels.Table") -> list[slice]:
+    """The table's rows, in cache-sized blocks."""
+    step = max(2**16 // table.columns, min(2**19 // table.columns + 1, 256))
+    return [slice(start, min(start + step, table.rows)) for start in range(0, table.rows, step)]
+
+
 def row_blocks(
     table: "_kernels.Table", shift: Floats | None = None
 ) -> Iterator[tuple[slice, Floats]]:
-    """`copy_rows` of the whole table, a cache-sized block at a time."""
+    """`copy_rows` of the whole table, a block at a time."""
     shift = no_shift(table.columns) if shift is None else shift
-    step = max(2**16 // table.columns, min(2**19 // table.columns + 1, 256))
-    for start in range(0, table.rows, step):
-        stop = min(start + step, table.rows)
-        yield slice(start, stop), copy_rows(table, shift, start, stop)
+    for rows in row_slices(table):
+        yield rows, copy_rows(table, shift, rows.start, rows.stop)
 
 
 def pad_columns(matrix: Floats) -> Floats:
