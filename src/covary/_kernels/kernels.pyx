@@ -9,7 +9,7 @@ from cpython.buffer cimport (
     PyObject_GetBuffer,
 )
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport INFINITY, NAN, frexp, ldexp, log2, round, sqrt
+from libc.math cimport INFINITY, NAN, frexp, ldexp, round, sqrt
 from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
 )
@@ -19,7 +19,9 @@ from libc.string cimport memcpy, memset
 from formulas cimport *
 from lanes cimport *
 
-cdef object empty, ndarray, zeros
+cdef object empty, log2, ndarray, zeros
+from math import log2  # C's log2 or hypot would tie the wheel to a recent glibc
+
 from numpy import empty, ndarray, zeros
 
 include "runtime/memory.pxi"

@@ -1,7 +1,5 @@
 # Small float64 matrices and vectors, on which a NumPy call would cost more than the work.
 
-from libc.math cimport hypot
-
 
 cdef struct Matrix:
     double* data
@@ -79,12 +77,14 @@ def norms(array, int axis=0):
 def length(array):
     """The Euclidean norm of all the entries."""
     cdef Matrix matrix = matrix_in(array)
-    cdef double result = 0
+    cdef double parts[2]
     if matrix.across == 1 and matrix.columns > 1:
         matrix = transposed(matrix)
+    parts[0] = 0
     for j in range(matrix.columns):
-        result = hypot(result, norm_of(entry(matrix, 0, j), matrix.rows, matrix.down))
-    return result
+        parts[1] = norm_of(entry(matrix, 0, j), matrix.rows, matrix.down)
+        parts[0] = norm_of(parts, 2, 1) if j else parts[1]
+    return parts[0]
 
 
 def upper_part(matrix, Py_ssize_t rows):

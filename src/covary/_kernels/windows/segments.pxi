@@ -56,7 +56,7 @@ cdef class Segmenter(Job):
         self.source.x_origin = self.source.y_origin = zero()
         self.source.rate = splat(fades if type(fades) is float else 1)
         if type(fades) is float:  # an origin serves for ten half-lives
-            self.piece = <Py_ssize_t>min(1 + 10 / (1e-9 - log2(fades)), <double>PIECE)
+            self.piece = <Py_ssize_t>min(1 + 10 / (1e-9 - <double>log2(fades or 1e-9)), PIECE)
             self.piece -= self.piece % LANES if self.piece > LANES else 0
         else:
             self.rates = fades
