@@ -293,7 +293,7 @@ def test_projections_of_every_type(dtype):
 
 @pytest.mark.parametrize("layout", ["C", "F"])
 def test_error_and_gradient_of_every_size(layout):
-    tall = [(n, 3) for n in [1, 2, *ROWS, 110_001]] + [(4099, 33)]
+    tall = [(n, p) for n in [1, 2, *ROWS, 110_001] for p in (1, 2, 3, 4)] + [(4099, 33)]
     for shape in tall + [(37, p) for p in [*COLUMNS, *around(512), 4099]]:
         X, y = case_of(shape).X - 1e6, case_of(shape).y - 1e6
         coef = np.linspace(-1, 2, shape[1])
@@ -304,6 +304,21 @@ def test_error_and_gradient_of_every_size(layout):
         assert_near(
             np.append(*covary.mse_gradient(*arguments)), expected, 1e-12, max(abs(expected))
         )
+
+
+@pytest.mark.parametrize("columns", [1, 2, 3])
+@pytest.mark.parametrize("layout", ["C", "F"])
+def test_the_error_of_a_few_float32_or_integer_columns(rng, columns, layout):
+    X = rng.integers(-1000, 1000, (9001, columns))
+    y, coef = X.sum(axis=1) + rng.integers(-9, 9, len(X)), np.ones(columns)
+    expected = np.mean((X.sum(axis=1) - y) ** 2)
+    for dtype in (np.float32, np.int64):
+        arguments = laid_out(X.astype(dtype), layout), y.astype(dtype), coef, 0
+        assert_near(covary.mse(*arguments), expected, 1e-12)
+    # The later rows are too large for float64.
+    X[2100:, 0] += 2**53
+    y[2100:] += 2**53
+    assert_near(covary.mse(laid_out(X, layout), y, coef, 0), expected, 1e-6)
 
 
 def test_the_error_of_a_perfect_fit_whose_first_row_is_its_middle_one(rng):

@@ -75,7 +75,8 @@ class RowSurface(Surface):
     def slope(self, scale: Floats, steps: int) -> "_kernels.Slope":
         rows, n, q = self.columns.rows, self.columns.rows.table.rows, self.p + 1
         # A centred copy repays a few steps, and may take the room of a few Gram matrices.
-        if steps > 4 and n * q <= max(CACHED, 4 * min(n, q) ** 2):
+        # Its rows are padded to whole vectors, which the narrowest would hardly fill.
+        if steps > 4 and q > 4 and n * q <= max(CACHED, 4 * min(n, q) ** 2):
             copy = rows.centred(self.columns.shift, scale, order="C" if rows.table.by_rows else "F")
             return _kernels.RootSlope(copy, np.ones(q), False)
         return _kernels.RowSlope(rows.table, rows.weight_table, self.columns.shift * scale)

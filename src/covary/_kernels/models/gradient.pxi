@@ -1,5 +1,74 @@
 # The squared error of a linear fit, and its gradient.
 
+cdef enum:
+    NARROW = 4  # of [X y], whose residuals need never leave the registers
+
+
+cdef inline void sum_few_errors(const real** runs, int columns, Py_ssize_t rows, Shift shift,
+                                const double* coef, double constant, double* gradient,
+                                double* errors) noexcept nogil:
+    cdef Centre centres[NARROW]
+    cdef vec x[NARROW]
+    cdef vec sums[NARROW]
+    cdef vec r, y_term, first = zero(), second = zero(), squares = zero()
+    cdef Py_ssize_t i
+    cdef int j, p = columns - 1
+    cdef mask present
+    for j in range(columns):
+        centres[j], sums[j] = column_centre(shift, j), zero()
+    for i from 0 <= i < rows by LANES:
+        for j in range(columns):
+            x[j] = centred(load_reals(runs[j] + i) if rows - i >= LANES else
+                           load_first_reals(runs[j] + i, rows - i), centres[j])
+        r = y_term = x[p] * coef[p]
+        for j in range(p):
+            r = muladd(x[j], splat(coef[j]), r)
+        r += constant
+        if rows - i < LANES:
+            present = less(lane_numbers(), splat(rows - i))
+            r, y_term = keep(present, r), keep(present, y_term)
+        for j in range(p):
+            sums[j] = muladd(x[j], r, sums[j])
+        first, second, squares = first + r, muladd(r, r, second), muladd(y_term, y_term, squares)
+    for j in range(p):
+        gradient[j] += total(sums[j])
+    errors[0] += total(second)
+    errors[1] += total(first)
+    errors[2] += total(squares)
+
+
+cdef void sum_run_errors(const real** runs, Py_ssize_t columns, Py_ssize_t rows, Shift shift,
+                         const double* coef, double constant, double* gradient,
+                         double* errors) noexcept nogil:
+    if columns == 2:
+        sum_few_errors(runs, 2, rows, shift, coef, constant, gradient, errors)
+    elif columns == 3:
+        sum_few_errors(runs, 3, rows, shift, coef, constant, gradient, errors)
+    else:
+        sum_few_errors(runs, NARROW, rows, shift, coef, constant, gradient, errors)
+
+
+cdef Py_ssize_t sum_narrow_errors(Table table, Shift shift, const double* coef, double constant,
+                                  Py_ssize_t row, Py_ssize_t stop, double* gradient,
+                                  double* errors) noexcept nogil:
+    """`sum_errors` of a few columns, in one loop. Return the row that it reached, which is short
+    of `stop` if there are integers that float64 cannot hold."""
+    cdef double spare[NARROW * MATVEC_ROWS + LANES]
+    cdef const double* runs[NARROW]
+    cdef Py_ssize_t rows, q = table.columns
+    cdef bint rounded = False
+    while row < stop:
+        rows = min(stop - row, <Py_ssize_t>MATVEC_ROWS)
+        if column_runs(table, row, rows, 0, q, spare, runs, &rounded) == FLOAT32:
+            sum_run_errors(<const float**>runs, q, rows, shift, coef, constant, gradient, errors)
+        elif rounded:
+            break
+        else:
+            sum_run_errors(runs, q, rows, shift, coef, constant, gradient, errors)
+        row += rows
+    return row
+
+
 cdef void sum_errors(Table table, Table weights, Shift shift, const double* coef, double constant,
                      bint with_gradient, Py_ssize_t row, Py_ssize_t stop, double* gradient,
                      double* errors) noexcept nogil:
@@ -11,6 +80,8 @@ cdef void sum_errors(Table table, Table weights, Shift shift, const double* coef
     cdef Matvec back = Matvec(shift, gradient, &residuals[0], 1, 0, 0, True)
     cdef Py_ssize_t i, rows, p = table.columns - 1, height = matvec_height(table, with_gradient)
     cdef vec r, weight, first, second, squares = zero()
+    if weights is None and 0 < p < NARROW:
+        row = sum_narrow_errors(table, shift, coef, constant, row, stop, gradient, errors)
     while row < stop:
         rows, first, second = min(height, stop - row), zero(), zero()
         if weights is not None:
