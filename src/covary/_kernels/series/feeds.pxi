@@ -10,7 +10,8 @@ cdef struct Feed:
     # One vector's width of an input: in a panel, or where the caller has it. Steps are in bytes.
     Centre centre
     const char* values
-    Py_ssize_t step, ahead
+    const char* ahead  # what is fetched for later
+    Py_ssize_t step, ahead_step
     Form form
 
 
@@ -22,14 +23,21 @@ cdef struct Terms:
 
 cdef inline vec next_of(Feed* feed, Form form, int count) noexcept nogil:
     cdef const char* at = feed.values
-    prefetch(at + feed.ahead)
+    prefetch(feed.ahead)
     feed.values += feed.step
+    feed.ahead += feed.ahead_step
     form = feed.form if form == ANY_FORM else form
     if form == DOUBLES:
         return load_first(<const double*>at, count)
     if form == FLOATS:
         return load_first_floats(<const float*>at, count)
     return splat((<const double*>at)[0])
+
+
+cdef inline void turn_to_next_columns(Feed* feed, Py_ssize_t rows) noexcept nogil:
+    cdef Py_ssize_t size = LANES * (8 if feed.form == DOUBLES else 4)
+    feed.values += size
+    feed.ahead += size if feed.ahead_step == feed.step else rows * feed.ahead_step
 
 
 cdef inline void add_row(Sums* sums, Feed* feeds, int count, Terms terms) noexcept nogil:

@@ -87,7 +87,12 @@ cdef bint feed_from(Table table, const Strip* strip, int input, Shift shift, Py_
     feed.form = REPEATED if repeated else FLOATS if patch.kind == FLOAT32 else DOUBLES
     feed.step = (sizeof(double) if repeated else patch.row_stride if columns else
                  LANES * patch.column_stride)
-    feed.ahead = 0 if patch.data == <char*>panel else feed.step * rows if columns else READ_AHEAD
+    feed.ahead, feed.ahead_step = feed.values, feed.step
+    if patch.data != <char*>panel:
+        feed.ahead += feed.step * rows if columns else READ_AHEAD
+        # Whole rows are read a few columns at a time, but come faster if fetched in order.
+        if columns and not repeated and 0 < feed.step <= width * patch.column_stride:
+            feed.ahead_step = divide_up(feed.step, width // LANES)
     return found
 
 
@@ -134,7 +139,7 @@ cdef void sum_across(Table x, Table y, Table weights, Strip* strip) noexcept nog
                       strip.paired, strip.weighted, strip.omit)
             for i in range(3):
                 if feeds[i].form != REPEATED:
-                    feeds[i].values += LANES * (8 if feeds[i].form == DOUBLES else 4)
+                    turn_to_next_columns(&feeds[i], rows)
         done += rows
 
 
