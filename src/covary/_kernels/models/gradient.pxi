@@ -1,7 +1,7 @@
 # The squared error of a linear fit, and its gradient.
 
 cdef enum:
-    NARROW = 4  # of [X y], whose residuals need never leave the registers
+    NARROW = 4  # columns of [X y], up to which residuals need never leave the registers
 
 
 cdef inline void sum_few_errors(const real** runs, int columns, Py_ssize_t rows, Shift shift,
