@@ -114,7 +114,7 @@ def _any_basis(system: Floats, noise: Floats, limit: float) -> _Basis:
     return _basis(system, order, limit, len(directions))
 
 
-def are_alike(sizes: Floats) -> bool:
+def of_like_size(sizes: Floats) -> bool:
     """Whether no column's rounding is large enough to matter beside a smaller column."""
     varying = sizes[sizes > 0]
     return bool(varying.max() / _ALIKE <= varying.min())
@@ -126,7 +126,7 @@ def _of_large_columns(system: Floats, basis: _Basis, sizes: Floats, limit: float
     """
     # The preference is tempered so that a large column's rounding cannot outweigh a small column.
     room = -math.log10(10 * limit * length(basis.inverse))
-    if not room > 0 or are_alike(sizes):
+    if not room > 0 or of_like_size(sizes):
         return basis
     decades = np.log10(sizes[sizes > 0]) - math.log10(sizes.max())
     preference = np.zeros(len(sizes))

@@ -207,9 +207,9 @@ def as_weights(values: Values) -> tuple[Data, float]:
         if most and not 1e-60 < most < 1e60:
             unit = 4.0 ** (math.frexp(most)[1] // 2 - 1)
             array = array / unit
-    return data if array is values else Data(
-        "weights", [array], array.shape, None, data.index
-    ), unit
+    if array is not values:
+        data = Data("weights", [array], array.shape, None, data.index)
+    return data, unit
 
 
 def labelled(values: Floats, index: Any, columns: Any = None) -> Any:

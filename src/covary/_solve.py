@@ -14,9 +14,9 @@ from ._comoments import COMOMENT_ERROR, Comoments
 from ._dependence import (
     NULL,
     Dependence,
-    are_alike,
     doubt_limit,
     minimum_norm,
+    of_like_size,
     rank_of_root,
     rank_of_row_products,
     shortest_solution,
@@ -199,7 +199,7 @@ def _short_ridge(root: Floats, sizes: Floats, alpha: float) -> Estimate:
     if not len(rows):
         return Estimate(np.zeros((p, root.shape[1] - p)))
     system, targets = np.hstack([rows[:, :p], math.sqrt(alpha) * np.eye(len(rows))]), rows[:, p:]
-    if are_alike(sizes):
+    if of_like_size(sizes):
         return Estimate(shortest_solution(system, targets)[:p])
     exact = np.zeros(system.shape[1])
     return Estimate(_least_squares(np.hstack([system, targets]), norms(system), exact, 1).coef[:p])
