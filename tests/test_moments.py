@@ -1,8 +1,10 @@
 """A stream of batches, merged in any order, answers as the whole data do."""
 
+import copy
 import itertools
 import json
 import pickle
+import threading
 import tracemalloc
 from fractions import Fraction
 
@@ -11,9 +13,17 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import covary
-from covary import Moments
+from covary import Moments, _stream
 
 N = 300
+
+
+@pytest.fixture(autouse=True, params=["usual backlog", "short backlog", "no backlog"])
+def backlog(request, monkeypatch):
+    """These data would all wait in the usual one, and never be merged."""
+    if request.param != "usual backlog":
+        rows = 11 if request.param == "short backlog" else 0
+        monkeypatch.setattr(_stream, "_capacity", lambda columns: rows)
 
 
 @pytest.fixture
@@ -290,12 +300,60 @@ def test_named_columns_are_matched(X, y):
 
 
 def test_memory_does_not_grow_with_the_rows(rng):
+    def peak(batches):
+        tracemalloc.start()
+        for _ in range(batches):
+            moments.update(batch)
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return most
+
     batch = rng.normal(size=(50, 8))
     moments = Moments().update(batch)
-    tracemalloc.start()
-    for _ in range(1000):
-        moments.update(batch)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 20 * batch.nbytes
+    assert peak(1000) < peak(50) + 10 * batch.nbytes < 200_000
     assert len(pickle.dumps(moments)) < 2000
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda m: m + Moments()])
+def test_copies_go_their_own_ways(duplicate, X, y):
+    first = Moments().update(X[:3], y[:3])
+    second = duplicate(first)
+    for row in range(3, 99, 2):
+        first.update(X[row : row + 1], y[row : row + 1])
+        second.update(X[row + 1 : row + 2], y[row + 1 : row + 2])
+    for moments, start in [(first, 3), (second, 4)]:
+        rows = np.r_[:3, start:99:2]
+        assert_answers_as(moments, X[rows], y[rows])
+
+
+def test_reading_from_another_thread_loses_no_rows(rng):
+    def read():
+        while not done.is_set():
+            means.append(moments.mean())
+
+    values, means, done = rng.normal(size=3000), [], threading.Event()
+    moments = Moments().update(values[:1])
+    reader = threading.Thread(target=read)
+    reader.start()
+    for value in values[1:]:
+        moments.update([value])
+    done.set()
+    reader.join()
+    running = np.cumsum(values) / np.arange(1, 3001)
+    assert all(np.abs(running - mean).min() < 1e-14 for mean in np.unique(means))
+    assert moments.n == 3000
+    assert_allclose(moments.var(), values.var(ddof=1), 1e-12)
+
+
+def test_batches_of_different_types_and_weighting(rng):
+    a, b = rng.normal(100, 1, size=(2, 40)).astype(np.float32)
+    X, y = np.column_stack([a, b, a + b]), rng.normal(size=40)
+    weights = np.r_[np.ones(10), rng.uniform(1, 2, 10), np.ones(20)]
+    moments = Moments()
+    for start in range(0, 40, 5):
+        rows = slice(start, start + 5)
+        batch = X[rows] if start == 5 else X[rows].astype(np.float64)
+        moments.update(batch, y[rows], weights=weights[rows] if 10 <= start < 20 else None)
+    fit, expected = moments.regress(), covary.regress(X, y, weights=weights)
+    assert fit.rank == expected.rank == 2  # one batch was float32, so that is the columns' rounding
+    assert_allclose(moments.cov(), covary.cov(X, weights=weights), 1e-12)

@@ -13,7 +13,6 @@ from ._types import Floats
 
 TAME = 30  # multiples of unit-norm columns up to this size may cancel at no real loss
 
-_CHEAP_COPY = 20_000  # values, up to which QR costs less than setting up a further pass
 _RESOLVED = 3e-7  # a part of a column that its co-moments can tell from nothing
 _NEGLIGIBLE = 1e-11  # a part of a column whose own rounding cannot matter
 
@@ -33,7 +32,8 @@ def accurate_root(rows: Rows, known: Comoments, tolerance: float) -> Floats | No
     root = _lapack.cholesky(gram)
     growth = _lapack.inverse_norms(root)
     if len(root) < len(gram) or not length(growth) < math.sqrt(tolerance / COMOMENT_ERROR):
-        if rows.table.rows * len(gram) <= _CHEAP_COPY:
+        # QR of 16 columns is as fast as a further pass, which also takes a while to set up.
+        if rows.table.rows * len(gram) * (len(gram) - 16) <= 600_000:
             return None
         leading, order = _strong_first(gram, root, growth, tolerance)
         units = np.where(sizes, sizes, 1)

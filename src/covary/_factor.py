@@ -21,7 +21,6 @@ CACHED = 2**19  # values, up to which a copy of the rows stays in cache
 # a stream. One whose regression will be refined need only give standard errors.
 FINAL_TOLERANCE = 1e-9
 REFINED_TOLERANCE = 1e-7
-_SMALL_TOLERANCE = 1e-11  # past which a small input goes to QR
 
 COARSE = 1e-8  # a type whose spacing exceeds this is float32 or narrower
 
@@ -108,12 +107,12 @@ def factor(rows: Rows, tolerance: float, known: Comoments | None = None) -> Fact
     the policy allows.
     """
     n, q = rows.table.rows, rows.table.columns
-    small = n * q <= SMALL
+    by_qr = n <= q or n * q <= SMALL
     root: Floats | None = None
     totals: Any
     if known is None and q <= 2 and n > 2 and (pair := _of_pair(rows, tolerance)):
         totals, mean, root = pair
-    elif known is None and n <= (2 * q if small else q):  # so few rows go straight to QR
+    elif known is None and by_qr:
         rows = rows.without_gaps()
         summaries = rows.column_summaries()
         totals, mean = summaries[:3, 0].tolist(), summaries[X_MEAN]
@@ -128,10 +127,12 @@ def factor(rows: Rows, tolerance: float, known: Comoments | None = None) -> Fact
             return _of_clean_columns(rows, tolerance, np.isfinite(origin), totals)
     if totals[0] == 0:
         root = np.zeros((0, q))
-    elif known is not None:
-        root = accurate_root(rows, known, _SMALL_TOLERANCE if small else tolerance)
-    if root is None:
-        root = _by_reflections(rows, mean)
+    elif known is not None and not by_qr:
+        root = accurate_root(rows, known, tolerance)
+    if root is None and totals[0] > q:
+        root = _kernels.triangle_of(rows.table, rows.weight_table, rows.omit, mean)
+    elif root is None:  # the rows themselves are no larger than a triangle
+        root = compact(rows.without_gaps().centred(mean, 1 / mean[0]))
     if rows.unit != 1:
         with np.errstate(over="ignore"):
             root *= math.sqrt(rows.unit)
@@ -147,11 +148,6 @@ def rootless_factor(rows: Rows, known: Comoments) -> Factor:
     """The counts and means of ordinary co-moments."""
     n, weight, divisor, mean, _ = known
     return Factor(n, weight, divisor, mean[1], mean[2], mean[:0], rows.rounding())
-
-
-def _by_reflections(rows: Rows, mean: Floats) -> Floats:
-    """Householder QR of a centred copy, or the copy itself if that is no larger."""
-    return compact(rows.without_gaps().centred(mean, 1 / mean[0]))
 
 
 def _columns(rows: Rows) -> Data:

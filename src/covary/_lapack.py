@@ -166,11 +166,17 @@ def reordered(upper: Floats, order: Any) -> Floats:
     return moved
 
 
-@_serial
 def extend_triangle(upper: Floats, rows: Floats, triangular_rows: int = 0) -> Floats:
     """R of `upper` stacked on `rows`, the last `triangular_rows` of which are upper triangular.
     It may overwrite `rows`."""
-    block = min(len(upper), 16 if len(upper) < 512 else 32)
+    if len(upper) <= 100:
+        return _kernels.extended_triangle(upper, rows)
+    return _extend_large_triangle(upper, rows, triangular_rows)
+
+
+@_serial
+def _extend_large_triangle(upper: Floats, rows: Floats, triangular_rows: int) -> Floats:
+    block = 16 if len(upper) < 512 else 32
     return _linalg().lapack.dtpqrt(triangular_rows, block, upper, rows, False, True)[0]
 
 

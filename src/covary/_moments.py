@@ -18,6 +18,7 @@ from ._rows import Rows
 from ._series import evaluate, summaries_of
 from ._solve import solve
 from ._spectrum import of_factor
+from ._stream import Stream
 from ._types import Floats, NanPolicy, Values
 
 
@@ -70,7 +71,7 @@ class Moments:
         check_choice("nan_policy", nan_policy, NAN_POLICIES)
         self.nan_policy = nan_policy
         # One attribute, so that an interrupted update changes all of it or none.
-        self._state: tuple[Factor, Layout] | None = None
+        self._state: tuple[Stream, Layout] | None = None
 
     @property
     def n(self) -> int:
@@ -99,17 +100,14 @@ class Moments:
             return self
         data = as_matrix(X, "X", allow_empty=True)
         targets = None if y is None else as_matrix(y, "y", allow_empty=True)
-        if self._state and data.shape[0]:
-            data, targets = _matched(self._state[1], data, targets)
+        layout = _layout_of(data, targets)
+        stream, known = self._state or (Stream(), layout)
+        if layout != known and data.shape[0]:
+            data, targets = _matched(known, data, targets)
+            layout = known.named_by(_layout_of(data, targets))
         rows = Rows.read(data, targets, weights, self.nan_policy, allow_empty=True)
-        return self._add(rows)
-
-    def _add(self, rows: Rows) -> "Moments":
-        if rows.table.rows and (batch := factor(rows, FINAL_TOLERANCE)).n:
-            layout = _layout_of(rows.X, rows.y)
-            if self._state:
-                batch, layout = merge(self._state[0], batch), self._state[1].named_by(layout)
-            self._state = batch, layout
+        if rows.table.rows and (longer := stream.extended(rows)) is not stream:
+            self._state = longer, layout
         return self
 
     def merge(self, other: "Moments") -> "Moments":
@@ -125,9 +123,9 @@ class Moments:
         merged = Moments(nan_policy=self.nan_policy)
         merged._state = self._state or other._state
         if self._state and other._state:
-            (mine, layout), (theirs, other_layout) = self._state, other._state
+            (mine, layout), (theirs, other_layout) = self._summary(), other._summary()
             theirs = theirs.take(_order_of(layout, other_layout))
-            merged._state = merge(mine, theirs), layout.named_by(other_layout)
+            merged._state = Stream(merge(mine, theirs)), layout.named_by(other_layout)
         return merged
 
     def __add__(self, other: "Moments") -> "Moments":
@@ -136,10 +134,14 @@ class Moments:
     def __radd__(self, other: int) -> "Moments":
         return self + Moments() if other == 0 else NotImplemented  # so that sum() works
 
-    def _parts(self, with_targets: bool = False) -> tuple[Factor, Layout]:
+    def _summary(self) -> tuple[Factor, Layout]:
         if not self._state:
             raise ValueError("this Moments has no rows yet")
-        summary, layout = self._state
+        stream, layout = self._state
+        return stream.factor(), layout
+
+    def _parts(self, with_targets: bool = False) -> tuple[Factor, Layout]:
+        summary, layout = self._summary()
         if with_targets and not layout.targets:
             raise ValueError("this Moments has no y: pass one to update")
         return (summary if with_targets else summary.take(list(range(layout.p)))), layout
@@ -271,7 +273,7 @@ class Moments:
         >>> covary.Moments.load("moments.npz").mean()
         3.0
         """
-        summary, layout = self._state or (None, None)
+        summary, layout = self._summary() if self._state else (None, None)
         _storage.write(path, self.nan_policy, summary, layout and layout._asdict())
 
     @classmethod
@@ -287,7 +289,7 @@ class Moments:
         nan_policy, summary, layout = _storage.read(path)
         moments = cls(nan_policy=nan_policy)
         if summary is not None:
-            moments._state = summary, Layout(**layout)
+            moments._state = Stream(summary), Layout(**layout)
         return moments
 
     def __repr__(self) -> str:
@@ -298,7 +300,10 @@ class Moments:
 
 
 def moments_of(rows: Rows) -> Moments:
-    return Moments(nan_policy=rows.nan_policy)._add(rows)  # type: ignore[arg-type]
+    moments = Moments(nan_policy=rows.nan_policy)  # type: ignore[arg-type]
+    if rows.table.rows and (summary := factor(rows, FINAL_TOLERANCE)).n:
+        moments._state = Stream(summary), _layout_of(rows.X, rows.y)
+    return moments
 
 
 def matrix_of(summary: Factor, ddof: float | None) -> Floats:

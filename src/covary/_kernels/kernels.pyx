@@ -9,7 +9,7 @@ from cpython.buffer cimport (
     PyObject_GetBuffer,
 )
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport INFINITY, NAN, frexp, ldexp, round, sqrt
+from libc.math cimport INFINITY, NAN, copysign, frexp, ldexp, round, sqrt
 from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
 )
@@ -51,6 +51,8 @@ include "products/strips.pxi"
 include "products/dots.pxi"
 include "products/blocks.pxi"
 include "products/comoments.pxi"
+include "products/triangle.pxi"
+include "products/backlog.pxi"
 include "products/pairwise.pxi"
 include "products/wide.pxi"
 

@@ -1,8 +1,6 @@
 # The leading eigenpairs of a symmetric matrix that has been made tridiagonal, one to a lane.
 # LAPACK finds them one by one, which takes longer than its reduction.
 
-from libc.math cimport copysign
-
 SMALL_SIDE = 48  # up to which the reduction, too, costs less here than a call to LAPACK
 
 # Once the matrix is scaled so that its eigenvalues lie in [-1, 1]:

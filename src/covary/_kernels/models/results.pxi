@@ -50,7 +50,6 @@ def orient(axes, rounding):
     result = empty((given.rows, p))
     cdef double* out = doubles(result, given.rows * p)
     cdef const double* row
-    cdef vec sizes
     cdef double largest, sign, tie = 1 - 1e-9
     for j in range(p):
         if spacing[j] > 1e-9:
@@ -62,13 +61,7 @@ def orient(axes, rounding):
             for j in range(p):
                 out[j] = row[j * given.across]
             row = out
-        sizes = zero()
-        for j from 0 <= j < p by LANES:
-            sizes = greater(magnitude(load_first(row + j, lanes_left(p - j))), sizes)
-        largest = 0
-        for j in range(LANES):
-            largest = max(largest, lane(sizes, j))
-        j = 0
+        largest, j = largest_of(row, p), 0
         while abs(row[j]) < tie * largest:
             j += 1
         sign = -1 if row[j] < 0 else 1

@@ -49,6 +49,18 @@ cdef inline void add_multiple(double* out, double factor, const double* values,
                                     load_first(out + whole, rest)), rest)
 
 
+cdef inline double largest_of(const double* values, Py_ssize_t count) noexcept nogil:
+    """The largest magnitude."""
+    cdef vec sizes = zero()
+    cdef double largest = 0
+    cdef Py_ssize_t i
+    for i from 0 <= i < count by LANES:
+        sizes = greater(magnitude(load_first(values + i, lanes_left(count - i))), sizes)
+    for i in range(LANES):
+        largest = max(largest, lane(sizes, i))
+    return largest
+
+
 cdef double norm_of(const double* values, Py_ssize_t count, Py_ssize_t step) noexcept nogil:
     cdef double squares = dot(values, values, count) if step == 1 else 0, size = 0, scale
     cdef Py_ssize_t i

@@ -14,6 +14,7 @@ cdef extern from *:
 cdef enum:
     CACHE_LINE = 64
     SLAB = 1 << 21  # bytes
+    GAP = 512  # values between two threads' memory: a prefetcher takes lines from all of a page
 
 
 cdef struct Slab:
@@ -73,8 +74,7 @@ cdef class Arena:
         return next_line(block)
 
     cdef int leave_gap(self) except -1:
-        """Between two threads' memory: a prefetcher takes lines from anywhere in a page."""
-        self.take(4096 // sizeof(double))
+        self.take(GAP)
 
     cdef void* array(self, Py_ssize_t count, size_t item_size) except NULL:
         return self.take(count * item_size // sizeof(double) + 1)
