@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
-from . import _lapack
+from . import _kernels, _lapack
 from ._arguments import check_number
-from ._input import Data, as_data
 from ._lapack import length, matmul, norms
 from ._projection import Projection
 from ._refine import exact_residuals
@@ -37,18 +36,23 @@ def two_sided_pvalues(estimates: Any, errors: Any, degrees: Any) -> Any:
     return plain(2 * stdtr(degrees, -np.abs(ratios(estimates, errors))))
 
 
-@quietly
-def intervals(estimates: Any, errors: Any, degrees: Any, level: float) -> Floats:
-    """Lower and upper limits, in a last axis."""
+def _quantiles(degrees: Any, level: float) -> Any:
+    """How many standard errors an interval reaches to either side."""
     from scipy.special import stdtrit
 
     if not 0 < check_number("level", level) < 1:
         raise ValueError(f"level must be between 0 and 1, not {level}")
-    reach = -stdtrit(degrees, (1 - level) / 2) * errors
-    limits = np.empty((*np.broadcast(estimates, reach).shape, 2))
-    np.subtract(estimates, reach, out=limits[..., 0])
-    np.add(estimates, reach, out=limits[..., 1])
-    return limits
+    return -stdtrit(degrees, (1 - level) / 2)
+
+
+_quantile = lru_cache(typed=True)(_quantiles)  # it takes as long as the limits of 500 rows
+
+
+@quietly
+def intervals(estimates: Any, errors: Any, degrees: Any, level: float) -> Floats:
+    """Lower and upper limits, in a last axis."""
+    reach = _quantiles(degrees, level) * errors
+    return np.stack([estimates - reach, estimates + reach], axis=-1)
 
 
 def goodness_of_fit(
@@ -116,20 +120,42 @@ class Inference:
         """The map from a row of X to whitened coordinates."""
         s, whitener = self.solution, self.solution.whitener
         assert whitener is not None
-        if s.alpha and self.robust is None:  # through `meat` itself, a small error would cancel
+        if s.alpha and self.cov_type == "classical":  # through `meat`, a small error would cancel
             whitener = matmul(whitener, self._whitened_root.T)
         level = np.zeros(1 + whitener.shape[1])
         level[0] = s.fits_intercept / math.sqrt(s.factor.weight)
         return Projection(s.shift(), np.column_stack([np.zeros(len(whitener)), whitener]), level)
 
-    def _errors(self, rows: Floats) -> Floats:
-        """The standard error of each row, in whitened coordinates, times the estimates."""
-        lengths = norms(rows, 1)
+    def _relative_errors(self, rows: Floats) -> Floats:
+        """The standard error of each row, in whitened coordinates, times the estimates. It is in
+        units of `residual_std`, with a column for each target or one for them all."""
+        lengths = norms(rows, 1)[:, None]
         if self.robust is None:
-            return self.residual_std[:, None] * lengths
-        rows = rows / np.where(lengths > 0, lengths, 1)[:, None]
-        squares = [np.einsum("ij,ij->i", matmul(rows, meat), rows) for meat in self.robust]
-        return self.residual_std[:, None] * lengths * np.sqrt(np.maximum(squares, 0))
+            return lengths
+        with np.errstate(over="ignore", invalid="ignore"):
+            rows = rows / np.where(lengths > 0, lengths, 1)
+            squares = [np.einsum("ij,ij->i", matmul(rows, meat), rows) for meat in self.robust]
+            return lengths * np.sqrt(np.maximum(squares, 0)).T
+
+    def _fitted_errors(self, table: "_kernels.Table") -> Floats:
+        """The same of the fitted value at each row: NaN where the data do not determine that."""
+        s = self.solution
+        if s.whitener is None:
+            return np.full(table.rows, np.nan)
+        design = self._design.kernel
+        if self.robust is None:
+            errors = design.lengths(table)
+        else:
+            errors = np.empty((table.rows, len(self.robust)))
+            for rows in row_slices(table):
+                errors[rows] = self._relative_errors(
+                    design.apply(table, False, rows.start, rows.stop)
+                )
+        if s.dependence:
+            with np.errstate(over="ignore", invalid="ignore"):
+                for rows, centred in row_blocks(table, s.shift()):
+                    errors[rows][~s.dependence.determines(centred)] = np.nan
+        return errors
 
     @cached_property
     @quietly
@@ -137,29 +163,25 @@ class Inference:
         s = self.solution
         if s.whitener is None:
             return np.full(s.coef.T.shape, np.nan)
-        errors = self._errors(self._design.matrix)
+        errors = self.residual_std[:, None] * self._relative_errors(self._design.matrix).T
         return np.where(s.dependence.aliased(), np.nan, errors) if s.dependence else errors
 
     @cached_property
+    @quietly
     def intercept_stderr(self) -> Floats:
         s = self.solution
         if not s.fits_intercept:
             return np.full(len(s.intercept), np.nan)
-        return self.prediction_stderr(as_data(np.zeros((1, len(s.coef))), "X"))[:, 0]
+        origin = _kernels.Table([np.zeros((1, len(s.coef)))])
+        return self.residual_std * self._fitted_errors(origin)[0]
 
-    @quietly
-    def prediction_stderr(self, X: Data) -> Floats:
-        """Of the fitted value at each row: NaN where the data do not determine that."""
-        s, table = self.solution, X.table()
-        if s.whitener is None:
-            return np.full((len(s.intercept), table.rows), np.nan)
-        errors = np.empty((len(s.intercept), table.rows))
-        for rows in row_slices(table):
-            errors[:, rows] = self._errors(self._design(table, False, rows.start, rows.stop))
-        if s.dependence:
-            for rows, centred in row_blocks(table, s.shift()):
-                errors[:, rows][:, ~s.dependence.determines(centred)] = np.nan
-        return errors
+    def limits(
+        self, table: "_kernels.Table", fitted: Floats, observed: bool, level: float
+    ) -> Floats:
+        """Around the fitted values of these rows, for their mean or for one that is `observed`."""
+        quantile = _quantile(self.degrees, check_number("level", level))
+        errors = self._fitted_errors(table)
+        return _kernels.limits_around(fitted, errors, observed, self.residual_std, quantile)
 
     @property
     def unexplained(self) -> Floats:
@@ -190,6 +212,7 @@ class Inference:
         s = self.solution
         if s.whitener is None or math.isnan(self.degrees):
             return
+        self.cov_type = cov_type  # which `_design` depends on
         k, size = s.coef.shape[1], 1 + s.whitener.shape[1]
         # In a near-perfect fit the coefficients' own rounding shows in the residuals. Being a
         # combination of the columns, it can be measured in one pass and taken out in the next.
@@ -207,23 +230,20 @@ class Inference:
             for target in range(k):
                 scores = design * errors[:, target, None]
                 meat[target] += matmul(scores.T, scores)
-        self.cov_type = cov_type
         self.robust = meat * (s.factor.n / self.degrees if cov_type == "HC1" else 1)
 
     def _weighted_blocks(self, rows: Rows, exact: bool) -> Iterator[tuple[Floats, Floats]]:
         """The whitened design and the standardised residuals of the rows that were used."""
         s, p = self.solution, len(self.solution.coef)
-        assert s.whitener is not None
         shift = s.factor.shift(centred=s.fits_intercept)
+        whiten, predictors = self._design.kernel.apply, rows.X.table()
         deviation = np.where(self.residual_std > 0, self.residual_std, 1)
         for block, centred in row_blocks(rows.table, shift):
             weights = np.ones(len(centred)) if rows.weights is None else rows.weights[block]
             used = (weights > 0) & (~np.isnan(centred).any(axis=1) if rows.omit else True)
             roots = np.sqrt(weights[used, None] * np.float64(rows.unit))
             centred = centred if used.all() else centred[used]
-            design = np.empty((len(centred), 1 + s.whitener.shape[1]))
-            design[:, 0] = s.fits_intercept / math.sqrt(s.factor.weight)
-            design[:, 1:] = matmul(centred[:, :p], s.whitener)
+            design = whiten(predictors, False, block.start, block.stop)[used]
             if exact:
                 errors = exact_residuals(rows, shift, s.coef, block)[used]
             else:

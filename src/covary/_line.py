@@ -6,9 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from . import _kernels
 from ._arguments import check_choice
-from ._convert import is_readable, joinable
+from ._convert import joinable
 from ._inference import two_sided_pvalues
 from ._input import as_data, lazy_adapter
 from ._projection import Projection
@@ -77,14 +76,12 @@ class Line(Result):
         >>> covary.fit_line([0, 1, 2], [1, 3, 5]).predict([10, 20])
         array([21., 41.])
         """
-        if type(self._fields) is tuple and is_readable(x) and x.ndim == 1:
-            return self._projection(_kernels.Table([x]))
         near, value = self._fields[7:]
         if lazy_adapter(x):
             return (x.astype(np.float64) - near) * self.slope + value
         data = as_data(x, "x")
         if type(self._fields) is tuple and len(data.shape) == 1:
-            return self._projection(data.table())
+            return self._projection.kernel.apply(data.table())
         exact = joinable(data.array())
         values = np.subtract(exact.real, near, dtype=np.float64)
         if exact.dtype.kind == "c":

@@ -42,21 +42,28 @@ def read_one_target(X: Values, y: Values, weights: Values, nan_policy: str) -> R
     return rows
 
 
+def _fit_as_given(X: Values, y: Values, coef: Values, intercept: float) -> bool:
+    if not (is_readable(X) and is_readable(y) and is_readable(coef) and type(intercept) is float):
+        return False
+    aligned = X.size > 0 and X.shape == (y.size, coef.size) == y.shape + coef.shape
+    return aligned and coef.dtype.char == "d" and coef.flags.c_contiguous
+
+
 def _error_and_gradient(
     X: Values, y: Values, coef: Values, intercept: float, with_gradient: bool
 ) -> tuple[float, Any]:
-    if is_readable(X) and is_readable(y) and is_readable(coef) and type(intercept) is float:
-        # Arrays that fit already: reading them as any others would take longer than 20,000 values.
-        fit = X.size and X.shape == (y.size, coef.size) == y.shape + coef.shape
-        fit = fit and coef.dtype.char == "d" and coef.flags.c_contiguous
-        found = fit and _kernels.error_sums(_kernels.Table([X, y]), coef, intercept, with_gradient)
-        if found and found[0] < math.inf:
-            return found
+    # Reading plain arrays as any others would take longer than 20,000 values.
+    plain = _fit_as_given(X, y, coef, intercept)
+    found = plain and _kernels.error_sums(_kernels.Table([X, y]), coef, intercept, with_gradient)
+    if found and found[0] < math.inf:
+        return found
     rows, given = read_one_target(X, y, None, "propagate"), as_data(coef, "coef")
     table, p = rows.table, rows.table.columns - 1
     point = read_parameters(given, intercept, p, "coef")
     check_along_columns(rows.X, given)
-    if found := _kernels.error_sums(table, point, point[p], with_gradient):
+    if not plain:
+        found = _kernels.error_sums(table, point, point[p], with_gradient)
+    if found:
         return found
     means = exact_residual_sums(rows, no_shift(p + 1), point, p) / table.rows
     return float(means[-1]), -2 * means[:-1]

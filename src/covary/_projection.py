@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from . import _kernels
-from ._convert import is_readable
 from ._input import Data, as_predictors
 from ._lapack import norms
 from ._types import Floats, Values
@@ -13,7 +12,9 @@ from ._types import Floats, Values
 
 def output_like(data: Data, table: "_kernels.Table") -> Any:
     """An empty array of the data's shape and order."""
-    return np.empty(data.shape, data.output_type(), "C" if table.by_rows else "F")
+    dtype = data.output_type()
+    size = table.rows * table.columns * (4 if dtype is np.float32 else 8)
+    return _kernels.new_array(data.shape, dtype, size, "C" if table.by_rows else "F")
 
 
 class Projection:
@@ -27,26 +28,20 @@ class Projection:
     ) -> None:
         self.shift, self.matrix, self.float32_will_do = shift, matrix, float32_will_do
         self.bias = np.full(matrix.shape[1:] or 1, bias, np.float64)
-        self._layouts: dict[int, Any] = {}
+        self.kernel = _kernels.Projector(shift, matrix, self.bias, float32_will_do)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Projection, (self.shift, self.matrix, self.bias, self.float32_will_do)
 
-    def __call__(
-        self, table: "_kernels.Table", narrow: bool = False, start: int = 0, stop: int = -1
-    ) -> Any:
-        """Of all the rows or some, in float32 if `narrow`."""
-        return _kernels.project(
-            table, self.shift, self.matrix, self.bias, narrow, self.float32_will_do, self._layouts,
-            False, start, stop,
-        )  # fmt: skip
+    def __call__(self, table: "_kernels.Table") -> Any:
+        return self.kernel.apply(table)
 
     def of(self, X: Values, names: Any, argument: str = "X", keep_type: bool = False) -> Any:
         """Of the caller's rows, whose columns are matched to `names`."""
-        if is_readable(X) and X.ndim == 2 and X.shape[1] == len(self.matrix):
-            return self(_kernels.Table([X]), keep_type and X.dtype.char in "fe")
+        if (image := self.kernel.apply_plainly(X, keep_type)) is not None:
+            return image
         data = as_predictors(X, len(self.matrix), names, argument)
-        return self(data.table(), keep_type and data.output_type() is np.float32)
+        return self.kernel.apply(data.table(), keep_type and data.output_type() is np.float32)
 
 
 def scores_fit_float32(shares: Floats, deviations: Floats) -> bool:

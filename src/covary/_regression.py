@@ -155,11 +155,8 @@ class Regression(Tests, Result):
         if lazy := lazy_adapter(X):
             limits = partial(self.predict_interval, kind=kind, level=level)
             return lazy.map_rows(limits, X, (*self.coef.shape[:-1], 2))
-        data = as_predictors(X, self.coef.shape[-1], self._names)
-        errors = self._per_target(self._inference.prediction_stderr(data)).T
-        if kind == "prediction":
-            errors = np.hypot(errors, self.residual_std)
-        return intervals(self.predict(data), errors, self._inference.degrees, level)
+        table = as_predictors(X, self.coef.shape[-1], self._names).table()
+        return self._inference.limits(table, self._projection(table), kind == "prediction", level)
 
     def summary(self) -> Report:
         """The coefficients and the fit, as text that a notebook shows as a table.

@@ -79,7 +79,7 @@ class RowSurface(Surface):
         if steps > 4 and q > 4 and n * q <= max(CACHED, 4 * min(n, q) ** 2):
             copy = rows.centred(self.columns.shift, scale, order="C" if rows.table.by_rows else "F")
             return _kernels.RootSlope(copy, np.ones(q), False)
-        return _kernels.RowSlope(rows.table, rows.weight_table, self.columns.shift * scale)
+        return _kernels.RowSlope(rows.table, rows.weight_table, self.columns.shift, scale)
 
     @property
     def weight(self) -> float:

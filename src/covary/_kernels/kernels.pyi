@@ -26,6 +26,8 @@ class Table:
     def __init__(self, blocks: list[Any], writable: bool = False, repeat: int = 1) -> None: ...
     def rounding(self) -> Floats: ...
 
+def plain_table(array: Any, turned: bool = False) -> Table | None: ...
+
 class Borrowed:
     dtype: Any
     def __len__(self) -> int: ...
@@ -137,18 +139,24 @@ def wide_combinations(
 def center_rows(
     table: Table, shift: Floats, factors: Floats, out: Any, row: int = 0, column: int = 0
 ) -> bool: ...
-def project(
-    table: Table,
-    shift: Floats | None,
-    matrix: Any,
-    bias: Any,
-    narrow: bool,
-    float32_will_do: bool,
-    kept: dict[int, Any] | None,
-    checked: bool = False,
-    row: int = 0,
-    stop: int = -1,
-) -> Any: ...
+def new_array(shape: tuple[int, ...], dtype: Any, size: int, order: str = "C") -> Any: ...
+
+class Projector:
+    def __init__(
+        self,
+        shift: Floats | None,
+        matrix: Any,
+        bias: Any,
+        float32_will_do: bool,
+        checked: bool = False,
+    ) -> None: ...
+    def apply(self, table: Table, narrow: bool = False, row: int = 0, stop: int = -1) -> Any: ...
+    def apply_plainly(self, X: Any, keep_type: bool) -> Any: ...
+    def lengths(self, table: Table) -> Floats: ...
+
+def limits_around(
+    estimates: Floats, errors: Floats, observed: bool, deviations: Floats, quantile: float
+) -> Floats: ...
 
 # models/
 
@@ -230,7 +238,9 @@ class RootSlope(Slope):
     def __init__(self, root: Floats, scale: Floats, triangular: bool) -> None: ...
 
 class RowSlope(Slope):
-    def __init__(self, table: Table, weights: Table | None, shift: Floats) -> None: ...
+    def __init__(
+        self, table: Table, weights: Table | None, shift: Floats, scale: Floats
+    ) -> None: ...
 
 def descend(
     slope: Slope, weight: float, state: Floats, momentum: float, steps: int, history: Floats | None

@@ -10,7 +10,6 @@ from .._convert import is_readable
 from .._gaps import refuse_nonfinite
 from .._input import Data
 from .._parallel import fold_ranges, rows_per_task
-from .._projection import Projection
 from .._tables import copy_rows, no_shift
 from .._types import Floats
 from ._base import reworded
@@ -47,22 +46,21 @@ def project(
         isinstance(bias, float) or (is_readable(bias) and bias.shape == matrix.shape[1:] != ())
     ):
         bias = np.full(matrix.shape[1:] or 1, bias, np.float64)
-    problem = data.table(), shift, matrix, bias, dtype is np.float32, single, None
-    if (out := _kernels.project(*problem, True)) is None:
-        refuse(data)
-        return _kernels.project(*problem)  # finite rows have overflowed
+    table, narrow = data.table(), dtype is np.float32
+    if (out := _kernels.Projector(shift, matrix, bias, single, True).apply(table, narrow)) is None:
+        refuse(data)  # or else finite rows have overflowed
+        return _kernels.Projector(shift, matrix, bias, single).apply(table, narrow)
     return out
 
 
 def project_plainly(X: Any, matrix: Any, bias: Any) -> Any:
     """`project`, or None unless all three are arrays of one type that fit, and X is finite.
     Checking them as any others takes as long as 100 short rows do."""
-    if not (is_readable(X) and is_readable(bias) and X.dtype is matrix.dtype is bias.dtype):
+    if not (type(X) is np.ndarray and is_readable(bias) and X.dtype is matrix.dtype is bias.dtype):
         return None
-    if not (X.size and X.ndim == 2 and X.shape[1:] + bias.shape == matrix.shape):
+    if bias.ndim != 1 or bias.shape != matrix.shape[1:]:
         return None
-    narrow = X.dtype.char == "f"
-    return _kernels.project(_kernels.Table([X]), None, matrix, bias, narrow, True, None, True)
+    return _kernels.Projector(None, matrix, bias, True, True).apply_plainly(X, True)
 
 
 def log_densities(data: Data, shift: Floats, loadings: Floats, noise: float) -> Floats:
@@ -78,13 +76,14 @@ def log_densities(data: Data, shift: Floats, loadings: Floats, noise: float) -> 
         return np.full(table.rows, -np.inf)
     log_determinant = np.log(variances).sum() + (left and left * math.log(noise))
     noise_precision = 1 / noise if left else 0.0
-    scores, precisions = Projection(shift, axes.T), 1 / variances - noise_precision
+    scores = _kernels.Projector(shift, axes.T, 0.0, False)
+    precisions = 1 / variances - noise_precision
     out, step = np.empty(table.rows), max(2**16 // p, 32)
 
     def fill(start: int, stop: int) -> None:
         for first in range(start, stop, step):
             last = min(first + step, stop)
-            block = scores(table, False, first, last)
+            block = scores.apply(table, False, first, last)
             out[first:last] = np.einsum("ij,j->i", np.square(block, out=block), precisions)
             if left:
                 block = copy_rows(table, shift, first, last)

@@ -5,8 +5,8 @@ from cpython.buffer cimport PyBuffer_FillInfo
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.string cimport strchr
 
-cdef object dtype, frombuffer
-from numpy import dtype, frombuffer
+cdef object frombuffer
+from numpy import frombuffer
 
 
 cdef struct ArrowSchema:

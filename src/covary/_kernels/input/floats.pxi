@@ -58,14 +58,15 @@ cdef Kind column_runs(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t c
     cdef Patch patch = patch_at(block_of(table, column), row, column)
     cdef Kind kind = patch.kind
     cdef bint in_place = True
-    cdef Patch all_of_them = turned(patch)
     cdef int k
-    if kind > FLOAT32 and patch.columns >= count > 1 and patch.rows >= rows:
-        all_of_them.rows, all_of_them.columns = count, rows
-        rounded[0] |= widen_into(&all_of_them, spare)
+    if patch.columns >= count > 1 and patch.rows >= rows:  # they are all in this patch
+        patch = turned(patch)
+        patch.rows, patch.columns = count, rows
+        if not has_float_rows(&patch):
+            rounded[0] |= widen_into(&patch, spare)
         for k in range(count):
-            runs[k] = spare + k * rows
-        return FLOAT64
+            runs[k] = <const double*>(patch.data + k * patch.row_stride)
+        return patch.kind
     for k in range(count):
         if not patch.columns:
             patch = patch_at(block_of(table, column + k), row, column + k)

@@ -4,6 +4,10 @@ cdef enum:
     FLOAT64, FLOAT32, FLOAT16, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64
     SPLIT  # a float64 and its rounding error: large integers that have gaps
 
+cdef object dtype
+from numpy import dtype
+
+cdef frozenset PLAIN_TYPES = frozenset(map(dtype, "dfe?bhilqBHILQ"))
 
 # One of those or, for values with nulls, the address of their `Nullable`. So whatever is cut from
 # a patch can still find its nulls, and only `widen` needs to know of them.
@@ -144,6 +148,16 @@ cdef class Table:
         for i in range(self.chunk_count):
             PyBuffer_Release(&self.chunks[i].view)
         free(self.blocks)
+
+
+cpdef Table plain_table(array, bint turned=False):
+    """None unless this is a plain column or matrix, not empty, that can be read where it lies."""
+    if type(array) is not ndarray or array.dtype not in PLAIN_TYPES:
+        return None
+    cdef Table table = Table([array.T if turned else array]) if 0 < array.ndim < 3 else None
+    # NumPy marks the format of unaligned values with a prefix.
+    aligned = table is not None and table.chunks.view.format[1] == 0
+    return table if aligned and table.rows and table.columns else None
 
 
 cdef inline const Block* block_of(Table table, Py_ssize_t column) noexcept nogil:

@@ -4,10 +4,9 @@ cdef enum:
     NARROW = 4  # columns of [X y], up to which residuals need never leave the registers
 
 
-cdef inline void sum_few_errors(const real** runs, int columns, Py_ssize_t rows, Shift shift,
-                                const double* coef, double constant, double* gradient,
-                                double* errors) noexcept nogil:
-    cdef Centre centres[NARROW]
+cdef inline void sum_few_errors(const real** runs, int columns, Py_ssize_t rows,
+                                const double* origin, const double* coef, double constant,
+                                double* gradient, double* errors) noexcept nogil:
     cdef vec x[NARROW]
     cdef vec sums[NARROW]
     cdef vec r, y_term, first = zero(), second = zero(), squares = zero()
@@ -15,11 +14,12 @@ cdef inline void sum_few_errors(const real** runs, int columns, Py_ssize_t rows,
     cdef int j, p = columns - 1
     cdef mask present
     for j in range(columns):
-        centres[j], sums[j] = column_centre(shift, j), zero()
+        sums[j] = zero()
     for i from 0 <= i < rows by LANES:
         for j in range(columns):
-            x[j] = centred(load_reals(runs[j] + i) if rows - i >= LANES else
-                           load_first_reals(runs[j] + i, rows - i), centres[j])
+            prefetch(<const char*>(runs[j] + i) + READ_AHEAD // 2)
+            x[j] = (load_reals(runs[j] + i) if rows - i >= LANES else
+                    load_first_reals(runs[j] + i, rows - i)) - origin[j]
         r = y_term = x[p] * coef[p]
         for j in range(p):
             r = muladd(x[j], splat(coef[j]), r)
@@ -37,20 +37,20 @@ cdef inline void sum_few_errors(const real** runs, int columns, Py_ssize_t rows,
     errors[2] += total(squares)
 
 
-cdef void sum_run_errors(const real** runs, Py_ssize_t columns, Py_ssize_t rows, Shift shift,
-                         const double* coef, double constant, double* gradient,
-                         double* errors) noexcept nogil:
+cdef void sum_run_errors(const real** runs, Py_ssize_t columns, Py_ssize_t rows,
+                         const double* origin, const double* coef, double constant,
+                         double* gradient, double* errors) noexcept nogil:
     if columns == 2:
-        sum_few_errors(runs, 2, rows, shift, coef, constant, gradient, errors)
+        sum_few_errors(runs, 2, rows, origin, coef, constant, gradient, errors)
     elif columns == 3:
-        sum_few_errors(runs, 3, rows, shift, coef, constant, gradient, errors)
+        sum_few_errors(runs, 3, rows, origin, coef, constant, gradient, errors)
     else:
-        sum_few_errors(runs, NARROW, rows, shift, coef, constant, gradient, errors)
+        sum_few_errors(runs, NARROW, rows, origin, coef, constant, gradient, errors)
 
 
-cdef Py_ssize_t sum_narrow_errors(Table table, Shift shift, const double* coef, double constant,
-                                  Py_ssize_t row, Py_ssize_t stop, double* gradient,
-                                  double* errors) noexcept nogil:
+cdef Py_ssize_t sum_narrow_errors(Table table, const double* origin, const double* coef,
+                                  double constant, Py_ssize_t row, Py_ssize_t stop,
+                                  double* gradient, double* errors) noexcept nogil:
     """`sum_errors` of a few columns, in one loop. Return the row that it reached, which is short
     of `stop` if there are integers that float64 cannot hold."""
     cdef double spare[NARROW * MATVEC_ROWS + LANES]
@@ -60,38 +60,40 @@ cdef Py_ssize_t sum_narrow_errors(Table table, Shift shift, const double* coef, 
     while row < stop:
         rows = min(stop - row, <Py_ssize_t>MATVEC_ROWS)
         if column_runs(table, row, rows, 0, q, spare, runs, &rounded) == FLOAT32:
-            sum_run_errors(<const float**>runs, q, rows, shift, coef, constant, gradient, errors)
+            sum_run_errors(<const float**>runs, q, rows, origin, coef, constant, gradient, errors)
         elif rounded:
             break
         else:
-            sum_run_errors(runs, q, rows, shift, coef, constant, gradient, errors)
+            sum_run_errors(runs, q, rows, origin, coef, constant, gradient, errors)
         row += rows
     return row
 
 
-cdef void sum_errors(Table table, Table weights, Shift shift, const double* coef, double constant,
-                     bint with_gradient, Py_ssize_t row, Py_ssize_t stop, double* gradient,
-                     double* errors) noexcept nogil:
-    """With r = centred [x y] @ coef + constant, add Σ w r x to `gradient`, and to `errors`
+cdef void sum_errors(Table table, Table weights, const double* origin, const double* coef,
+                     double constant, bint with_gradient, Py_ssize_t row, Py_ssize_t stop,
+                     double* gradient, double* errors) noexcept nogil:
+    """With r = ([x y] - origin) @ coef + constant, add Σ w r x to `gradient`, and to `errors`
     Σ w r², Σ w r and the squares of y's term."""
     cdef double residuals[MATVEC_ROWS]
     cdef double row_weights[MATVEC_ROWS]
-    cdef Matvec forth = Matvec(shift, <double*>coef, &residuals[0], 1, 0, 0, False)
-    cdef Matvec back = Matvec(shift, gradient, &residuals[0], 1, 0, 0, True)
+    cdef Matvec forth = Matvec(<char*>origin, <char*>coef, <char*>residuals, NULL, 1, 0, 0, False,
+                               True, False, table.rows * table.columns > IN_CACHE, 0)
+    cdef Matvec back = forth
+    back.coef, back.transposed = <char*>gradient, True
     cdef Py_ssize_t i, rows, p = table.columns - 1, height = matvec_height(table, with_gradient)
     cdef vec r, weight, first, second, squares = zero()
     if weights is None and 0 < p < NARROW:
-        row = sum_narrow_errors(table, shift, coef, constant, row, stop, gradient, errors)
+        row = sum_narrow_errors(table, origin, coef, constant, row, stop, gradient, errors)
     while row < stop:
         rows, first, second = min(height, stop - row), zero(), zero()
         if weights is not None:
             weigh_rows(weights, row, rows, False, NULL, 0, 0, row_weights)
-        read_column(table, row, rows, p, column_centre(shift, p), residuals)
+        read_column(table, row, rows, p, column_centre(shift_to(origin + p), 0), residuals)
         for i from 0 <= i < rows by LANES:
             r = load_first(residuals + i, lanes_left(rows - i)) * coef[p]
             squares = muladd(r, r, squares)
             store(residuals + i, r)
-        add_matvec(table, row, rows, p, &forth)
+        matvec(table, row, rows, p, &forth)
         for i from 0 <= i < rows by LANES:
             weight = load(row_weights + i) if weights is not None else keep(
                 less(lane_numbers(), splat(rows - i)), splat(1))
@@ -101,7 +103,7 @@ cdef void sum_errors(Table table, Table weights, Shift shift, const double* coef
         errors[0] += total(second)
         errors[1] += total(first)
         if with_gradient:
-            add_matvec(table, row, rows, p, &back)
+            matvec(table, row, rows, p, &back)
         row += rows
     errors[2] += total(squares)
 
@@ -126,7 +128,7 @@ cdef class Slope(Job):
             memset(self.sums, 0, (self.width + 3) * sizeof(double))
         add_multiple(self.sums, 1, self.parts + slot * (self.width + 8), self.width + 3)
 
-    cdef const double* measure(self) except NULL nogil:
+    cdef double* measure(self) except NULL nogil:
         if self.length >= self.size:  # a step may take less time than the GIL would
             self.work(Task(0, self.size, 0, 0))
             return self.parts
@@ -184,28 +186,43 @@ cdef class RootSlope(Slope):
 
 @cython.final
 cdef class RowSlope(Slope):
-    """From the rows where they lie."""
+    """From the rows where they lie, with the columns times `scale`. The shift scales nothing."""
     cdef Table table, weights
-    cdef object centres
-    cdef Shift shift
+    cdef object centres, scales
+    cdef const double* origin
+    cdef const double* offset
+    cdef const double* scale
     cdef double constant  # added to each residual
     cdef bint with_gradient
     cdef double* running  # each thread's sums, a page apart
 
-    def __init__(self, Table table not None, Table weights, shift):
-        self.centres = shift
-        self.read_from(table, weights, shift_in(shift, table.columns), True)
+    def __init__(self, Table table not None, Table weights, shift, scale):
+        cdef Shift centres = shift_in(shift, table.columns)
+        self.centres, self.scales = shift, scale
+        self.offset, self.scale = centres.offset, doubles(scale, table.columns)
+        self.read_from(table, weights, centres.origin, True)
 
-    cdef int read_from(self, Table table, Table weights, Shift shift, bint with_gradient) except -1:
-        self.table, self.weights, self.shift = table, weights, shift
+    cdef int read_from(self, Table table, Table weights, const double* origin,
+                       bint with_gradient) except -1:
+        self.table, self.weights, self.origin = table, weights, origin
         self.with_gradient = with_gradient
         cdef double cost = (1 + with_gradient) * (table.columns + 4)
         self.prepare(table.rows, table.columns, cost, matvec_task(table, table.rows, cost))
         self.running = self.arena.take(self.threads * (self.width + 512))
 
+    cdef double* measure(self) except NULL nogil:
+        cdef Py_ssize_t j
+        for j in range(self.p + 1):
+            self.coef[j] *= self.scale[j]
+        self.constant = -dot(self.offset, self.coef, self.p + 1)
+        cdef double* sums = Slope.measure(self)
+        for j in range(self.p):
+            sums[j] *= self.scale[j]
+        return sums
+
     cdef void work(self, Task task) noexcept nogil:
         cdef double* sums = self.running + task.thread * (self.width + 512)
         memset(sums, 0, (self.width + 3) * sizeof(double))
-        sum_errors(self.table, self.weights, self.shift, self.coef, self.constant,
+        sum_errors(self.table, self.weights, self.origin, self.coef, self.constant,
                    self.with_gradient, task.start, task.stop, sums, sums + self.width)
         memcpy(self.parts + task.slot * (self.width + 8), sums, (self.width + 3) * sizeof(double))

@@ -22,7 +22,7 @@ def error_sums(Table table not None, coef, double intercept, bint with_gradient)
     cdef double* origin = first + width
     cdef Shift none = no_shift_for(p + 1, arena)
     cdef RowSlope slope = RowSlope.__new__(RowSlope)
-    slope.read_from(table, None, Shift(none.scale, origin, none.offset), with_gradient)
+    slope.read_from(table, None, origin, with_gradient)
     memcpy(slope.coef, doubles(coef, p), p * sizeof(double))
     slope.coef[p] = -1
     read(table, 0, 1, 0, p + 1, none, first, width)

@@ -1,27 +1,52 @@
 # A table's centred rows times a few vectors, and a vector times them. These do too little with each
 # value to repay a copy, so floats are read where they lie.
 
+cdef extern from *:
+    """
+    #if LANES == 8
+    #define load_first_singles(p, n) ((fvec)_mm512_maskz_loadu_ps((1u << (n)) - 1, p))
+    #else
+    OP fvec load_first_singles(const float *p, int n) { fvec v = {0}; if (n == FLOAT_LANES) return *(const fvec *)p; memcpy(&v, p, n * sizeof(float)); return v; }
+    #endif
+    """
+    fvec load_first_singles(const float*, int) nogil
+
 cdef enum:
-    MATVEC_ROWS = 2048
-    ABREAST = 4  # columns that are read together
-    MOST_RUNS = 64  # short columns that are found at a time
-    MATVEC_PANEL = ABREAST * MATVEC_ROWS  # values
+    MATVEC_ROWS = 1024
+    MATVEC_PANEL = 8 * MATVEC_ROWS  # values
+    IN_CACHE = 1 << 17  # values
+    MOST_RUNS = 64  # columns that are read together
+    AT_ONCE = 3  # vectors that each value is multiplied by while it is in a register
+    DOWN = 4  # registers of rows that are filled from each column in turn
 
 
 cdef struct Matvec:
-    # Vector v has an entry per column at coef[v * coef_step], and one per row at
-    # per_row[v * row_step], padded with zeros. One of the two is added to.
-    Shift shift
-    double* coef
-    double* per_row
+    # per_row = (rows - origin) @ coef + bias. Vector v has an entry per column from
+    # coef[v * coef_step], and one per row from per_row[v * row_step].
+    char* origin
+    char* coef
+    char* per_row
+    const double* bias  # per vector, or NULL
     Py_ssize_t vectors, coef_step, row_step
-    bint transposed  # whether to add per_row @ rows to coef, where a 0 hides its row
+    bint single  # whether the rows, the first three arrays and the arithmetic are float32
+    bint adds  # to what per_row holds
+    bint transposed  # whether to add per_row @ rows to coef instead, where a 0 hides its row
+    bint far  # whether to fetch ahead, since the rows are not in cache
+    Py_ssize_t onward  # values from the end of a run to the one that will be read in its place
 
 
-cdef inline Matvec matvec_from(const Matvec* whole, Py_ssize_t column) noexcept nogil:
-    cdef Matvec part = whole[0]
-    part.shift, part.coef = shift_from(whole.shift, column), whole.coef + column
-    return part
+cdef inline Matvec matvec_from(Matvec job, Py_ssize_t column, Py_ssize_t vector) noexcept nogil:
+    cdef Py_ssize_t size = sizeof(float) if job.single else sizeof(double)
+    job.origin += column * size
+    job.coef += (column + vector * job.coef_step) * size
+    job.per_row += vector * job.row_step * size
+    job.bias, job.vectors = job.bias + vector if job.bias else NULL, job.vectors - vector
+    return job
+
+
+cdef inline Shift shift_to(const void* origin) noexcept nogil:
+    """For at most PLAIN_SHIFT columns."""
+    return Shift(&ONES[0], <double*>origin, &ZEROS[0])
 
 
 cdef inline bint goes_by_rows(const Block* block) noexcept nogil:
@@ -32,7 +57,7 @@ cdef inline Py_ssize_t matvec_height(Table table, bint twice) noexcept nogil:
     """Rows to take at a time: if they are needed `twice`, so few that they stay in cache."""
     if goes_by_rows(table.blocks) and table.by_rows:
         return min(max(MATVEC_PANEL // 2 // table.columns // 8 * 8, 8), 512)
-    return min(max(2**16 // table.columns // 8 * 8, 256), MATVEC_ROWS) if twice else MATVEC_ROWS
+    return min(max(2**16 // table.columns // 64 * 64, 256), MATVEC_ROWS) if twice else MATVEC_ROWS
 
 
 cdef inline Py_ssize_t matvec_task(Table table, Py_ssize_t rows, double cost) noexcept nogil:
@@ -41,165 +66,328 @@ cdef inline Py_ssize_t matvec_task(Table table, Py_ssize_t rows, double cost) no
     return round_up(task_length(rows, cost, least), 8)
 
 
+# What the loops below need in either precision. `like` only says which.
+
+cdef inline vector lanes_of(const real* values, int count, const vector* like) noexcept nogil:
+    if vector is vec:
+        return load_first_reals(values, count)
+    else:
+        return load_first_singles(<const float*>values, count)
+
+
+cdef inline vector entries(const char* array, Py_ssize_t i, int count,
+                           const vector* like) noexcept nogil:
+    if vector is vec:
+        return load_first(<const double*>array + i, count)
+    else:
+        return load_first_singles(<const float*>array + i, count)
+
+
+cdef inline vector entry_splat(const char* array, Py_ssize_t i, const vector* like) noexcept nogil:
+    if vector is vec:
+        return splat((<const double*>array)[i])
+    else:
+        return splat_float((<const float*>array)[i])
+
+
+cdef inline void zero_sums(vector* sums, int vectors, int each) noexcept nogil:
+    cdef int v, k
+    for v in range(vectors):
+        for k in range(each):
+            if vector is vec:
+                sums[v * each + k] = zero()
+            else:
+                sums[v * each + k] = splat_float(0)
+
+
+cdef inline void add_times(vector* running, vector a, vector b) noexcept nogil:
+    if vector is vec:
+        running[0] = muladd(a, b, running[0])
+    else:
+        running[0] = muladd_float(a, b, running[0])
+
+
+cdef inline void put(const Matvec* job, int v, Py_ssize_t i, int count, vector value,
+                     const vector* like) noexcept nogil:
+    """Finish `count` rows of vector v."""
+    i += v * job.row_step
+    if job.adds:
+        value += entries(job.per_row, i, count, like)
+    if vector is vec:
+        store_first(<double*>job.per_row + i, value + job.bias[v] if job.bias else value, count)
+    else:
+        store_first_singles(<float*>job.per_row + i,
+                            value + splat_float(job.bias[v]) if job.bias else value, count)
+
+
+# Contiguous rows
+
 cdef inline void add_dots(const real* values, const Py_ssize_t* at, Py_ssize_t ahead, Py_ssize_t j,
-                          int count, Shift shift, const double* coef, vec* sums) noexcept nogil:
-    cdef Centre centre = load_centre(shift, j, count)
-    cdef vec factor = load_first(coef + j, count)
+                          int count, const Matvec* job, int vectors, vector* sums) noexcept nogil:
+    cdef vector x, origin = entries(job.origin, j, count, sums)
+    cdef vector factors[AT_ONCE]
+    cdef int k, v
+    for v in range(vectors):
+        factors[v] = entries(job.coef, v * job.coef_step + j, count, sums)
+    if job.far:
+        for k in range(LANES):
+            prefetch(values + ahead + at[k])
+    for k in range(LANES):
+        x = lanes_of(values + at[k], count, sums) - origin
+        for v in range(vectors):
+            add_times(&sums[v * LANES + k], x, factors[v])
+
+
+cdef inline vector row_totals(const vector* sums) noexcept nogil:
+    """In lane k, the total of vector k of LANES. Working on copies leaves those in registers."""
+    cdef vec square[LANES]
+    cdef vector each
     cdef int k
     for k in range(LANES):
-        prefetch(<const char*>(values + j) + at[k] + ahead)
-        sums[k] = muladd(centred_part(values + j, at[k], count, centre), factor, sums[k])
+        each = sums[k]
+        if vector is vec:
+            square[k] = each
+        else:
+            square[k] = load_floats(<float*>&each)
+            if FLOAT_LANES > LANES:
+                square[k] += load_floats(<float*>&each + LANES)
+    if vector is vec:
+        return totals(square)
+    else:
+        store_floats(<float*>&each, totals(square))
+        return each
 
 
-cdef void rows_times_vector(const real* values, Py_ssize_t stride, Py_ssize_t rows,
-                            Py_ssize_t columns, Shift shift, const double* coef,
-                            double* out) noexcept nogil:
-    cdef vec sums[LANES]
+cdef inline void dot_rows(const real* values, const Patch* patch, Matvec job, int vectors,
+                          const vector* like) noexcept nogil:
+    """Multiply LANES rows at a time. The last row stands in for any that are lacking."""
+    cdef int k, count, width = LANES if vector is vec else FLOAT_LANES
+    cdef Py_ssize_t i, j, rows = patch.rows, columns = patch.columns
+    cdef Py_ssize_t whole = columns // width * width, stride = patch.row_stride // <int>sizeof(real)
     cdef Py_ssize_t at[LANES]
-    cdef Py_ssize_t i, j, whole = columns // LANES * LANES
+    cdef vector sums[AT_ONCE * LANES]
     # Long rows are fetched a little ahead of where they are read, and then those that follow.
-    cdef Py_ssize_t length = columns * sizeof(real), near = 1024 // sizeof(real)
-    cdef Py_ssize_t turn = columns - near if length >= 2048 else 0
-    cdef Py_ssize_t ahead = stride * LANES + 1024 - length if turn else (
-        stride * LANES * (1 + READ_AHEAD // (LANES * length)))
-    cdef int k
+    cdef Py_ssize_t near = 1024 // sizeof(real), turn = columns - near if columns >= 2 * near else 0
+    cdef Py_ssize_t later = stride * LANES + near - columns if turn else (
+        stride * LANES * (1 + 4 * near // (LANES * columns)))
     for k in range(LANES):
         at[k] = k * stride
     for i from 0 <= i < rows by LANES:
-        for k in range(LANES):
-            sums[k] = zero()
-            if rows - i < LANES:
-                at[k] = min(k, rows - i - 1) * stride
-        for j from 0 <= j < whole by LANES:
-            add_dots(values, at, 1024 if j < turn else ahead, j, LANES, shift, coef, sums)
+        count = lanes_left(rows - i)
+        if count < LANES:
+            for k in range(LANES):
+                at[k] = min(k, count - 1) * stride
+        zero_sums(sums, vectors, LANES)
+        for j from 0 <= j < whole by width:
+            add_dots(values + j, at, near if j < turn else later, j, width, &job, vectors, sums)
         if whole < columns:
-            add_dots(values, at, ahead, whole, columns - whole, shift, coef, sums)
-        store(out + i, load(out + i) + totals(sums))
-        values = <const real*>(<const char*>values + LANES * stride)
+            add_dots(values + whole, at, later, whole, columns - whole, &job, vectors, sums)
+        put(&job, 0, i, count, row_totals(sums), like)
+        if vectors > 1:  # a loop would not be unrolled, and the sums would leave the registers
+            put(&job, 1, i, count, row_totals(sums + LANES), like)
+        if vectors > 2:
+            put(&job, 2, i, count, row_totals(sums + 2 * LANES), like)
+        values += LANES * stride
 
 
-cdef void vector_times_rows(const real* values, Py_ssize_t stride, Py_ssize_t rows,
-                            Py_ssize_t columns, Shift shift, const double* shares,
-                            double* out) noexcept nogil:
+cdef void rows_times_vectors(const real* values, const Patch* patch, const Matvec* whole,
+                             const vector* like) noexcept nogil:
+    cdef Matvec job = whole[0]
+    while job.vectors > 0:
+        if job.vectors == 1:
+            dot_rows(values, patch, job, 1, like)
+        elif job.vectors == 2 or job.vectors == 4:
+            dot_rows(values, patch, job, 2, like)
+        else:
+            dot_rows(values, patch, job, AT_ONCE, like)
+        job, job.far = matvec_from(job, 0, 2 if job.vectors == 4 else AT_ONCE), False
+
+
+cdef void vector_times_rows(const real* values, const Patch* patch,
+                            const Matvec* job) noexcept nogil:
     cdef vec sums[4]  # separate chains hide the latency of each
-    cdef Py_ssize_t i, j
-    cdef Centre centre
+    cdef Py_ssize_t i, j, rows = patch.rows, stride = patch.row_stride // <int>sizeof(real)
+    cdef const double* shares = <double*>job.per_row
+    cdef double* out = <double*>job.coef
+    cdef vec origin
     cdef int k, count
     cdef bint all_count = rows % 4 == 0
     for i in range(rows):
         all_count &= shares[i] != 0
-    for j from 0 <= j < columns by LANES:
-        count = lanes_left(columns - j)
-        centre = load_centre(shift, j, count)
+    for j from 0 <= j < patch.columns by LANES:
+        count = lanes_left(patch.columns - j)
+        origin = load_first(<double*>job.origin + j, count)
         sums[0] = sums[1] = sums[2] = sums[3] = zero()
         for i in range(0, rows, 4):
             for k in range(4):
                 if all_count or (i + k < rows and shares[i + k] != 0):
-                    sums[k] = muladd(centred_part(values + j, (i + k) * stride, count, centre),
+                    sums[k] = muladd(load_first_reals(values + j + (i + k) * stride, count) - origin,
                                      splat(shares[i + k]), sums[k])
         store_first(out + j, load_first(out + j, count) + (sums[0] + sums[1]) + (sums[2] + sums[3]),
                     count)
 
 
-cdef void multiply_row_patch(const real* values, const Patch* patch,
-                             const Matvec* job) noexcept nogil:
-    cdef Py_ssize_t v
-    for v in range(job.vectors):
-        if job.transposed:
-            vector_times_rows(values, patch.row_stride, patch.rows, patch.columns, job.shift,
-                              job.per_row, job.coef)
-        else:
-            rows_times_vector(values, patch.row_stride, patch.rows, patch.columns, job.shift,
-                              job.coef + v * job.coef_step, job.per_row + v * job.row_step)
-
-
-cdef inline void multiply_abreast(const real** given, int columns, Py_ssize_t rows,
-                                  Matvec job) noexcept nogil:
-    cdef const real* runs[ABREAST]
-    cdef Centre centres[ABREAST]
-    cdef vec x[ABREAST]
-    cdef vec held[ABREAST]  # coefficients, or their sums
-    cdef vec value
-    cdef Py_ssize_t i, v
-    cdef int k
-    for k in range(columns):
-        runs[k], centres[k] = given[k], column_centre(job.shift, k)
-        held[k] = zero() if job.transposed else splat(job.coef[k])
-    for i from 0 <= i < rows by LANES:
-        for k in range(columns):
-            x[k] = centred(load_reals(runs[k] + i) if rows - i >= LANES else
-                           load_first_reals(runs[k] + i, rows - i), centres[k])
-        for v in range(job.vectors):
-            value = load(job.per_row + v * job.row_step + i)
-            for k in range(columns):
-                if job.transposed:
-                    held[k] = muladd(value, keep(~equal(value, zero()), x[k]), held[k])
-                else:
-                    value = muladd(x[k], held[k] if job.vectors == 1 else
-                                   splat(job.coef[v * job.coef_step + k]), value)
-            if not job.transposed:
-                store(job.per_row + v * job.row_step + i, value)
-    for k in range(columns if job.transposed else 0):
-        job.coef[k] += total(held[k])
-
-
-cdef inline void multiply_columns(const real** runs, int columns, Py_ssize_t rows,
-                                  Matvec job) noexcept nogil:
-    """Assigning what is known gives each case its own loop."""
-    if job.transposed:
-        job.transposed, job.vectors = True, 1
-        multiply_abreast(runs, columns, rows, job)
-    elif job.vectors == 1:
-        multiply_abreast(runs, columns, rows, job)
+cdef void multiply_by_rows(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column,
+                           Py_ssize_t count, Patch* patch, Matvec* job,
+                           double* spare) noexcept nogil:
+    if not float_rows(patch, rows, count, spare):
+        read(table, row, rows, column, count, shift_to(job.origin), spare, count)
+        patch[0], job.origin = panel_patch(spare, rows, count), <char*>ZEROS
+    if job.transposed and patch.kind == FLOAT32:
+        vector_times_rows(<const float*>patch.data, patch, job)
+    elif job.transposed:
+        vector_times_rows(<const double*>patch.data, patch, job)
+    elif job.single:
+        rows_times_vectors(<const float*>patch.data, patch, job, <const fvec*>NULL)
+    elif patch.kind == FLOAT32:
+        rows_times_vectors(<const float*>patch.data, patch, job, <const vec*>NULL)
     else:
-        multiply_abreast(runs, columns, rows, job)
+        rows_times_vectors(<const double*>patch.data, patch, job, <const vec*>NULL)
 
 
-cdef void multiply_runs(const real** runs, int columns, Py_ssize_t rows,
-                        const Matvec* job) noexcept nogil:
-    cdef int k, whole = columns // ABREAST * ABREAST
-    for k from 0 <= k < whole by ABREAST:
-        multiply_columns(runs + k, ABREAST, rows, matvec_from(job, k))
-    for k in range(whole, columns):
-        multiply_columns(runs + k, 1, rows, matvec_from(job, k))
+# Contiguous columns
+
+cdef inline void put_down(const Matvec* job, int v, Py_ssize_t i, const int* counts, int down,
+                          vector* sums) noexcept nogil:
+    cdef int k
+    for k in range(down):
+        put(job, v, i + k * (LANES if vector is vec else FLOAT_LANES), counts[k], sums[k], sums)
 
 
-cdef void add_matvec(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t columns,
-                     const Matvec* whole) noexcept nogil:
+cdef inline void combine_runs(const real** runs, int columns, Py_ssize_t i, Py_ssize_t rows,
+                              Py_ssize_t ahead, int down, const Matvec* job, int vectors,
+                              const vector* like) noexcept nogil:
+    """Multiply `rows` rows from row i on, which fit in `down` registers."""
+    cdef int j, k, v, width = LANES if vector is vec else FLOAT_LANES
+    cdef int counts[DOWN]
+    cdef vector x, origin
+    cdef vector sums[AT_ONCE * DOWN]
+    for k in range(down):
+        counts[k] = min(max(rows - k * width, 0), width)
+    zero_sums(sums, vectors, DOWN)
+    for j in range(columns):
+        origin = entry_splat(job.origin, j, sums)
+        for k in range(down):
+            if job.far:
+                prefetch(runs[j] + i + k * width + ahead)
+            x = lanes_of(runs[j] + i + k * width, counts[k], sums) - origin
+            for v in range(vectors):
+                add_times(&sums[v * DOWN + k], x, entry_splat(job.coef, v * job.coef_step + j, sums))
+    put_down(job, 0, i, counts, down, sums)
+    if vectors > 1:
+        put_down(job, 1, i, counts, down, sums + DOWN)
+    if vectors > 2:
+        put_down(job, 2, i, counts, down, sums + 2 * DOWN)
+
+
+cdef inline void combine_down(const real** runs, int columns, Py_ssize_t rows, Matvec job,
+                              int vectors, const vector* like) noexcept nogil:
+    cdef Py_ssize_t i, height = DOWN * (LANES if vector is vec else FLOAT_LANES)
+    cdef Py_ssize_t rest = rows % height, near = min(8192 // <int>sizeof(real) // max(columns, 2), rows)
+    for i from 0 <= i < rows - rest by height:
+        combine_runs(runs, columns, i, height, near if i + near < rows else near + job.onward, DOWN,
+                     &job, vectors, like)
+    if rest > height // 2:
+        combine_runs(runs, columns, rows - rest, rest, 0, DOWN, &job, vectors, like)
+    elif rest:
+        combine_runs(runs, columns, rows - rest, rest, 0, DOWN // 2, &job, vectors, like)
+
+
+cdef void runs_times_vectors(const real** runs, int columns, Py_ssize_t rows, const Matvec* whole,
+                             const vector* like) noexcept nogil:
+    cdef Matvec job = whole[0]
+    while job.vectors > 0:
+        if job.vectors == 1:
+            combine_down(runs, columns, rows, job, 1, like)
+        elif job.vectors == 2 or job.vectors == 4:
+            combine_down(runs, columns, rows, job, 2, like)
+        else:
+            combine_down(runs, columns, rows, job, AT_ONCE, like)
+        job, job.far = matvec_from(job, 0, 2 if job.vectors == 4 else AT_ONCE), False
+
+
+cdef inline void dot_runs(const real** runs, int columns, Py_ssize_t rows,
+                          Matvec job) noexcept nogil:
+    cdef vec sums[4]
+    cdef vec x, share
+    cdef Py_ssize_t i
+    cdef int j
+    for j in range(columns):
+        sums[j] = zero()
+    for i from 0 <= i < rows by LANES:
+        share = load(<double*>job.per_row + i)  # which is padded with zeros
+        for j in range(columns):
+            x = (load_reals(runs[j] + i) if rows - i >= LANES else
+                 load_first_reals(runs[j] + i, rows - i)) - (<double*>job.origin)[j]
+            sums[j] = muladd(share, keep(~equal(share, zero()), x), sums[j])
+    for j in range(columns):
+        (<double*>job.coef)[j] += total(sums[j])
+
+
+cdef void vector_times_runs(const real** runs, int columns, Py_ssize_t rows,
+                            const Matvec* job) noexcept nogil:
+    cdef int j, whole = columns // 4 * 4
+    for j in range(0, whole, 4):
+        dot_runs(runs + j, 4, rows, matvec_from(job[0], j, 0))
+    for j in range(whole, columns):
+        dot_runs(runs + j, 1, rows, matvec_from(job[0], j, 0))
+
+
+cdef void multiply_by_columns(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column,
+                              int count, Matvec* job, double* spare) noexcept nogil:
+    cdef const double* runs[MOST_RUNS]
+    cdef bint rounded = False
+    cdef Kind kind = column_runs(table, row, rows, column, count, spare, runs, &rounded)
+    cdef int j
+    if rounded:
+        for j in range(count):
+            runs[j] = spare + j * rows
+            read_column(table, row, rows, column + j, column_centre(shift_to(job.origin), j),
+                        spare + j * rows)
+        job.origin = <char*>ZEROS
+    if job.transposed and kind == FLOAT32:
+        vector_times_runs(<const float**>runs, count, rows, job)
+    elif job.transposed:
+        vector_times_runs(runs, count, rows, job)
+    elif job.single:
+        runs_times_vectors(<const float**>runs, count, rows, job, <const fvec*>NULL)
+    elif kind == FLOAT32:
+        runs_times_vectors(<const float**>runs, count, rows, job, <const vec*>NULL)
+    else:
+        runs_times_vectors(runs, count, rows, job, <const vec*>NULL)
+
+
+cdef inline Py_ssize_t columns_alike(Table table, Py_ssize_t column, const Patch* patch,
+                                     Py_ssize_t rows, Py_ssize_t left) noexcept nogil:
+    """How many of the columns left to take together, starting with those of this patch."""
+    cdef Py_ssize_t room = min(left, MATVEC_PANEL // rows), count = min(patch.columns, left)
+    if goes_by_rows(block_of(table, column)):
+        return count if patch.rows >= rows and has_float_rows(patch) else min(
+            count, room, <Py_ssize_t>PLAIN_SHIFT)
+    room = min(room, <Py_ssize_t>MOST_RUNS)
+    while count < room and not goes_by_rows(block_of(table, column + count)):
+        count += 1
+    return min(count, room)
+
+
+cdef void matvec(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t columns,
+                 const Matvec* whole) noexcept nogil:
     """Multiply at most MATVEC_ROWS rows of the first columns."""
     cdef double spare[MATVEC_PANEL + LANES]
-    cdef const double* runs[MOST_RUNS]
-    cdef const Block* block
-    cdef Py_ssize_t k, count, most, j = 0
+    cdef Py_ssize_t count, j = 0
     cdef Patch patch
     cdef Matvec job
-    cdef bint rounded
     while j < columns:
-        block, job, rounded = block_of(table, j), matvec_from(whole, j), False
-        patch = patch_at(block, row, j)
-        if goes_by_rows(block):
-            count = min(patch.columns, columns - j)
-            if patch.rows < rows or not has_float_rows(&patch):
-                count = min(count, MATVEC_PANEL // rows, PLAIN_SHIFT)
-            if not float_rows(&patch, rows, count, spare):
-                read(table, row, rows, j, count, job.shift, spare, count)
-                patch, job.shift = panel_patch(spare, rows, count), no_shift()
-            if patch.kind == FLOAT32:
-                multiply_row_patch(<const float*>patch.data, &patch, &job)
-            else:
-                multiply_row_patch(<const double*>patch.data, &patch, &job)
-            j += count
-            continue
-        most = min(columns - j, max(2048 // rows // ABREAST, 1) * ABREAST, MOST_RUNS)
-        count = min(patch.columns, most)
-        while count < most and not goes_by_rows(block_of(table, j + count)):
-            count += 1
-        if column_runs(table, row, rows, j, count, spare, runs, &rounded) == FLOAT32:
-            multiply_runs(<const float**>runs, count, rows, &job)
+        job, patch = matvec_from(whole[0], j, 0), patch_at(block_of(table, j), row, j)
+        count = columns_alike(table, j, &patch, rows, columns - j)
+        # The bias comes last, since it may dwarf the rest.
+        job.adds, job.bias = job.adds or j > 0, job.bias if j + count == columns else NULL
+        if goes_by_rows(block_of(table, j)):
+            multiply_by_rows(table, row, rows, j, count, &patch, &job, spare)
         else:
-            for k in range(count if rounded else 0):
-                read_column(table, row, rows, j + k, column_centre(whole.shift, j + k),
-                            spare + k * rows)
-                runs[k], job.shift = spare + k * rows, no_shift()
-            multiply_runs(runs, count, rows, &job)
+            job.far &= patch.kind <= FLOAT32 and table.rows > 512
+            if job.far and patch.columns > 1:
+                job.onward = patch.column_stride // size_of(patch.kind) * (
+                    count if j + count < columns else -j) - rows * (j + count < columns)
+            multiply_by_columns(table, row, rows, j, count, &job, spare)
         j += count

@@ -1,14 +1,34 @@
 # Centred rows times a matrix, plus a bias: predictions, scores, and rows from their scores.
 
 cdef enum Route:
-    VECTORS, TILES, FLOAT_TILES
+    # Vectors multiply the rows where they lie, and tiles a centred copy of them.
+    VECTORS, FLOAT_VECTORS, TILES, FLOAT_TILES
 
 
-cdef inline bint by_vectors(Table table, Py_ssize_t outputs) noexcept:
-    """Whether so few outputs are better made one by one than from a copy of the rows."""
+cdef Route route_for(Table table, Py_ssize_t outputs, bint single) noexcept:
+    """Vectors add up along each row, or have their results turned, for every output. Tiles pay
+    once, for the copy. The limits are where the two were measured to break even."""
+    cdef Py_ssize_t p = table.columns, most
+    cdef bint in_place = single and all_float32(table)
     if table.by_rows and goes_by_rows(table.blocks):
-        return outputs == 1 or outputs <= min(table.columns // 16, 3, LANES)
-    return outputs <= min(LANES, 2 * table.columns)
+        most = min(1 + (p + 8) // 16, LANES + in_place * min(p // 128, 8))
+        if outputs <= most:
+            return FLOAT_VECTORS if in_place and p >= 2 * FLOAT_LANES else VECTORS
+        return FLOAT_TILES if in_place or (single and outputs > LANES) else TILES
+    if outputs <= min(2 * p, 4 * LANES if in_place else 3 * LANES // 2):
+        return FLOAT_VECTORS if in_place else VECTORS
+    return FLOAT_TILES if single and outputs > LANES else TILES
+
+
+cdef bint all_float32(Table table) noexcept:
+    """Whether `matvec` finds every value as a float32, where it lies."""
+    cdef Py_ssize_t j
+    cdef const Chunk* chunk
+    for j in range(table.block_count):
+        chunk = table.blocks[j].chunks
+        if chunk.kind != FLOAT32 or chunk.view.strides[goes_by_rows(&table.blocks[j])] != 4:
+            return False
+    return table.chunk_count == table.block_count
 
 
 cdef inline void output_tile(const double* panel, const vector* matrix, Product shape,
@@ -65,152 +85,291 @@ cdef void output_rows(const double* panel, Py_ssize_t width, Py_ssize_t rows, Py
 
 
 @cython.final
+cdef class LaidOut:
+    """A map's arrays in the order and the precision of one route."""
+    cdef Arena arena
+    cdef Shift shift
+    cdef double* padded  # for tiles, the rows of the matrix and then the bias
+    cdef float* means  # for float32 tiles: the nearest to each mean, and then what they lack
+    cdef Matvec vectors
+
+    cdef int for_tiles(self, Table matrix, const double* bias, bint single) except -1:
+        cdef Py_ssize_t i, j, p = matrix.rows, k = matrix.columns, width = round_up(k, PADDING)
+        self.padded = self.arena.take((p + 1) * width)
+        for i in range(p + 1):
+            for j from width - PADDING <= j < width by LANES:
+                store(self.padded + i * width + j, zero())
+        for j from 0 <= j < k by PLAIN_SHIFT:
+            read(matrix, 0, p, j, min(k - j, <Py_ssize_t>PLAIN_SHIFT), no_shift(), self.padded + j,
+                 width)
+        memcpy(self.padded + p * width, bias, k * sizeof(double))
+        if single:
+            narrow_in_place(self.padded, (p + 1) * width)
+            self.means = <float*>self.arena.take(p)
+            for j in range(p):
+                self.means[j] = <float>self.shift.origin[j]
+                self.means[p + j] = <float>(
+                    self.shift.origin[j] - self.means[j] + self.shift.offset[j])
+
+    cdef int for_vectors(self, Table matrix, double* bias, bint single) except -1:
+        """What the origin lacks of the mean is made up for in the bias."""
+        cdef Py_ssize_t j, p = matrix.rows, k = matrix.columns, width = round_up(p, PADDING)
+        cdef double* origin = self.arena.take((2 + k) * width)
+        cdef double* lacking = origin + (1 + k) * width
+        cdef double* coef = origin + width
+        for j in range(p):
+            origin[j] = <float>self.shift.origin[j] if single else self.shift.origin[j]
+            lacking[j] = (self.shift.origin[j] - origin[j]) + self.shift.offset[j]
+        for j in range(k):
+            read_column(matrix, 0, p, j, no_centre(), coef + j * width)
+            bias[j] -= dot(lacking, coef + j * width, p)
+        if single:
+            narrow_in_place(origin, (1 + k) * width)
+            coef = origin + width // 2
+        self.vectors = Matvec(<char*>origin, <char*>coef, NULL, bias, k, width, 0, single, False,
+                              False, False, 0)
+
+
+cdef inline void narrow_in_place(double* values, Py_ssize_t count) noexcept nogil:
+    """To float32, in whole vectors."""
+    cdef Py_ssize_t i
+    for i from 0 <= i < count by LANES:
+        store_floats(<float*>values + i, load(values + i))
+
+
+cdef void centre_singles(const Patch* source, Py_ssize_t rows, const float* means, double* panel,
+                         Py_ssize_t width) noexcept nogil:
+    """Copy float32 rows, centred, to the start of each row of a panel."""
+    cdef Py_ssize_t i, j, p = source.columns
+    cdef const float* values
+    cdef int count
+    for i in range(rows):
+        values = <const float*>(source.data + i * source.row_stride)
+        for j from 0 <= j < p by FLOAT_LANES:
+            count = min(p - j, <Py_ssize_t>FLOAT_LANES)
+            (<fvec*>(<float*>(panel + i * width) + j))[0] = (
+                load_first_singles(values + j, count) - load_first_singles(means + j, count)
+                - load_first_singles(means + p + j, count))
+
+
+cdef void side_by_side(const real* runs, Py_ssize_t step, Py_ssize_t count, Py_ssize_t rows,
+                       double* out) noexcept nogil:
+    """Make rows of `count` runs that start `step` apart."""
+    cdef const real* some[LANES]
+    cdef Py_ssize_t j, k
+    for j from 0 <= j < count by LANES:
+        for k in range(LANES):
+            some[k] = runs + min(j + k, count - 1) * step
+        interleave(some, lanes_left(count - j), rows, no_centre(), out + j, count)
+
+
+cdef void lengths_across(const double* runs, Py_ssize_t step, Py_ssize_t count, Py_ssize_t rows,
+                         double* out) noexcept nogil:
+    """The norms of the rows that `side_by_side` would make."""
+    cdef Py_ssize_t i, j
+    cdef vec x, squares
+    cdef int filled
+    for i from 0 <= i < rows by LANES:
+        squares, filled = zero(), lanes_left(rows - i)
+        for j in range(count):
+            x = load_first(runs + j * step + i, filled)
+            squares = muladd(x, x, squares)
+        store_first(out + i, root(squares), filled)
+        if any_lane(~(less(splat(1e-280), squares) & less(squares, splat(1e280)))):
+            for j in range(i, i + filled):
+                out[j] = norm_of(runs + j, count, step)
+
+
+@cython.final
 cdef class ProjectJob(Job):
     cdef Table table
-    cdef Shift shift
+    cdef LaidOut laid_out
     cdef Patch out
-    cdef const double* matrix
     cdef double** panels  # one per thread
     cdef Lookahead* aheads
     cdef Py_ssize_t row, height, width
     cdef Route route
-    cdef bint checked, finite
+    cdef bint lengths, checked, finite
 
     cdef void work(self, Task task) noexcept nogil:
         cdef Py_ssize_t i, rows
-        cdef Patch out = self.out
+        cdef Patch first, out = self.out
         cdef Lookahead ahead
+        cdef double* panel = self.panels[task.thread]
         for i from task.start <= i < task.stop by self.height:
             out.data, out.rows = self.out.data + i * out.row_stride, min(self.height, task.stop - i)
-            if self.route == VECTORS:
-                self.fill_by_vectors(self.row + i, out, self.panels[task.thread])
+            if self.route < TILES:
+                self.fill_by_vectors(self.row + i, out, panel)
             else:
                 ahead, rows = self.aheads[task.thread], min(self.height, task.stop - i - out.rows)
                 look_ahead(&ahead, self.table, self.row + i + out.rows, rows)
-                self.fill_by_tiles(self.row + i, out, self.panels[task.thread], &ahead)
+                self.fill_by_tiles(self.row + i, out, panel, &ahead)
+            if self.checked:  # a value that is not finite spoils every output of its row
+                first = Patch(out.data, 1, out.rows, 0, out.row_stride, out.kind)
+                widen(&first, panel, 0)
+                if not all_are_finite(panel, out.rows):
+                    self.finite = False
 
-    cdef void fill_by_vectors(self, Py_ssize_t row, Patch out, double* results) noexcept nogil:
-        cdef Py_ssize_t i, v, p = self.table.columns, k = out.columns, step = self.height + 8
-        cdef Matvec job = Matvec(self.shift, <double*>self.matrix, results, k, p + 1, step, False)
-        cdef const double* runs[LANES]
-        cdef Centre less_bias = no_centre()
-        for v in range(k):
-            for i from 0 <= i < out.rows by LANES:
-                store(results + v * step + i, zero())
-        add_matvec(self.table, row, out.rows, p, &job)
-        if self.checked and not all_are_finite(results, out.rows):
-            self.finite = False
-        for v in range(LANES):
-            runs[v] = results + min(v, k - 1) * step
-            (<double*>&less_bias.offset)[v] = -self.matrix[min(v, k - 1) * (p + 1) + p]
-        cdef double* rows = <double*>out.data if out.kind == FLOAT64 else results + k * step
+    cdef void fill_by_vectors(self, Py_ssize_t row, Patch out, double* runs) noexcept nogil:
+        cdef Matvec job = self.laid_out.vectors
+        cdef Py_ssize_t k = job.vectors, step = self.height + PADDING
+        cdef bint direct = k == 1 and job.single == (out.kind == FLOAT32) and not self.lengths
+        job.per_row, job.row_step = out.data if direct else <char*>runs, step
+        job.far = self.size * self.table.columns > IN_CACHE
+        matvec(self.table, row, out.rows, self.table.columns, &job)
+        if self.lengths:
+            lengths_across(runs, step, k, out.rows, <double*>out.data)
+        elif not direct:
+            self.write_runs(runs, step, out)
+
+    cdef void write_runs(self, double* runs, Py_ssize_t step, Patch out) noexcept nogil:
+        cdef Py_ssize_t k = out.columns
+        cdef double* rows = <double*>out.data if out.kind == FLOAT64 else runs + k * step
         if k == 1:
-            shift_run(<const double*>results, out.rows, &less_bias, rows)
+            rows = runs
+        elif self.route == FLOAT_VECTORS:
+            side_by_side(<const float*>runs, step, k, out.rows, rows)
         else:
-            interleave(runs, k, out.rows, less_bias, rows, k)
+            side_by_side(<const double*>runs, step, k, out.rows, rows)
         if out.kind == FLOAT32:
-            out.column_stride = sizeof(float)
             write(out, panel_patch(rows, 1, out.rows * k))
 
     cdef void fill_by_tiles(self, Py_ssize_t row, Patch out, double* panel,
                             Lookahead* ahead) noexcept nogil:
-        cdef Py_ssize_t i, j, p = self.table.columns, width = self.width, rows = out.rows
-        read(self.table, row, rows, 0, p, self.shift, panel, width)
-        memset(panel + rows * width, 0, (round_up(rows, LANES) - rows) * width * sizeof(double))
-        for i in range(rows if self.checked else 0):
-            if not all_are_finite(panel + i * width, p):
-                self.finite = False
-        if self.route == FLOAT_TILES:
-            for i in range(rows):
-                for j from 0 <= j < p by LANES:
-                    store_floats(<float*>(panel + i * width) + j, load(panel + i * width + j))
-            output_rows(panel, width, rows, p, <const fvec*>self.matrix, out.columns,
-                        <float*>out.data, ahead)
-        elif out.kind == FLOAT32:
-            output_rows(panel, width, rows, p, <const vec*>self.matrix, out.columns,
-                        <float*>out.data, ahead)
+        cdef Py_ssize_t i, p = self.table.columns, width = self.width, rows = out.rows
+        cdef const double* matrix = self.laid_out.padded
+        cdef Patch source = patch_at(self.table.blocks, row, 0)
+        if (self.route == FLOAT_TILES and source.rows >= rows and source.columns == p
+                and source.kind == FLOAT32 and has_float_rows(&source)):
+            centre_singles(&source, rows, self.laid_out.means, panel, width)
         else:
-            output_rows(panel, width, rows, p, <const vec*>self.matrix, out.columns,
-                        <double*>out.data, ahead)
+            read(self.table, row, rows, 0, p, self.laid_out.shift, panel, width)
+            for i in range(rows if self.route == FLOAT_TILES else 0):
+                narrow_in_place(panel + i * width, p)
+        memset(panel + rows * width, 0, (round_up(rows, LANES) - rows) * width * sizeof(double))
+        if self.route == FLOAT_TILES:
+            output_rows(panel, width, rows, p, <const fvec*>matrix, out.columns, <float*>out.data,
+                        ahead)
+        elif out.kind == FLOAT32:
+            output_rows(panel, width, rows, p, <const vec*>matrix, out.columns, <float*>out.data,
+                        ahead)
+        else:
+            output_rows(panel, width, rows, p, <const vec*>matrix, out.columns, <double*>out.data,
+                        ahead)
+
+    cdef int fill(self) except -1:
+        cdef Py_ssize_t thread, n = self.out.rows, p = self.table.columns, k = self.out.columns
+        cdef bint tiles = self.route >= TILES
+        k = k if tiles else self.laid_out.vectors.vectors
+        cdef double cost = 2 + p + 1.5 * k + p / 5.0 * round_up(k, LANES if tiles else 1)
+        if tiles:
+            self.cut(n, cost, round_up(task_length(n, cost, 8), 8))
+            self.width = panel_width(p)
+            self.height = max(OUTPUT_PANEL // self.width // 8 * 8, 32 if self.table.by_rows else 128)
+        else:
+            self.cut(n, cost, matvec_task(self.table, n, cost))
+            self.height = min(matvec_height(self.table, False), max(2048 // k // 64 * 64, 256))
+        self.height = min(self.height, self.length)
+        cdef Arena arena = Arena()
+        self.panels = <double**>arena.array(self.threads, sizeof(double*))
+        self.aheads = <Lookahead*>arena.array(self.threads, sizeof(Lookahead))
+        for thread in range(self.threads):
+            arena.leave_gap()
+            self.panels[thread] = arena.take(
+                self.height * self.width if tiles else 2 * k * (self.height + PADDING))
+            if tiles:
+                self.aheads[thread] = new_lookahead(
+                    arena, self.height * p * (n * p > 2**17 and p * k > 64), p)
+        self.run()
 
 
 @cython.final
-cdef class LaidOut:
-    """A matrix and then a bias: by columns for vectors, by padded rows for tiles."""
-    cdef Arena arena
-    cdef double* values
+cdef class Projector:
+    """The map to (rows - shift) @ matrix + bias. The shift may be None, and scales nothing; the
+    bias may be a float. One that is `checked` is for a single call, and gives None where a row
+    may not be finite."""
+    cdef Table matrix
+    cdef object shift, bias
+    cdef bint flat, float32_will_do, checked
+    cdef list layouts  # by route
 
-    def __cinit__(self, coefficients, bias, Route route, bint brief):
-        cdef Table matrix = Table([coefficients]), biases
-        cdef Py_ssize_t i, j, p = matrix.rows, k = matrix.columns, width = round_up(k, PADDING)
-        self.arena = Arena(brief)
-        self.values = self.arena.take((p + 1) * (k if route == VECTORS else width) + width)
-        cdef double* last = self.values + ((p + 1) * k if route == VECTORS else p * width)
-        for i in range(0 if route == VECTORS else p + 1):
-            for j from width - PADDING <= j < width by LANES:
-                store(self.values + i * width + j, zero())
-        if isinstance(bias, float):
-            fill_with(bias, last, k)
+    def __cinit__(self, shift, matrix, bias, bint float32_will_do, bint checked=False):
+        self.shift, self.matrix, self.bias = shift, Table([matrix]), bias
+        self.flat = self.matrix.chunks.view.ndim == 1
+        self.float32_will_do, self.checked, self.layouts = float32_will_do, checked, [None] * 4
+
+    def apply(self, Table table not None, bint narrow=False, Py_ssize_t row=0, Py_ssize_t stop=-1):
+        """To all the rows or some, in float32 if `narrow`."""
+        return self.project(table, narrow, False, row, table.rows if stop < 0 else stop)
+
+    def apply_plainly(self, X, bint keep_type):
+        """To a plain matrix of the right width; None for anything else."""
+        cdef Table table = plain_table(X)
+        if table is None or table.chunks.view.ndim != 2 or table.columns != self.matrix.rows:
+            return None
+        cdef bint narrow = keep_type and table.chunks.kind in (FLOAT32, FLOAT16)
+        return self.project(table, narrow, False, 0, table.rows)
+
+    def lengths(self, Table table not None):
+        """The norm of each row's image."""
+        return self.project(table, False, True, 0, table.rows)
+
+    cdef project(self, Table table, bint narrow, bint lengths, Py_ssize_t row, Py_ssize_t stop):
+        assert table.columns == self.matrix.rows and stop <= table.rows
+        cdef Py_ssize_t n = stop - row, k = 1 if lengths else self.matrix.columns
+        cdef Kind kind = FLOAT32 if narrow else FLOAT64
+        cdef Py_ssize_t size = size_of(kind)
+        shape = <tuple>(n,) if self.flat or lengths else <tuple>(n, k)
+        out = new_array(shape, NUMPY_TYPES[kind], n * k * size)
+        if not n * k:
+            return out
+        cdef ProjectJob job = ProjectJob.__new__(ProjectJob)
+        job.out = Patch(<char*>data_of(out, n * k, size), n, k, k * size, size, kind)
+        job.table, job.row, job.lengths = table, row, lengths
+        job.checked, job.finite = self.checked, True
+        job.route = VECTORS if lengths else route_for(table, k, narrow and self.float32_will_do)
+        job.laid_out = self.layouts[job.route] or self.lay_out(job.route)
+        job.fill()
+        return out if job.finite else None
+
+    cdef LaidOut lay_out(self, Route route):
+        cdef Py_ssize_t p = self.matrix.rows, k = self.matrix.columns
+        cdef LaidOut new = LaidOut.__new__(LaidOut)
+        cdef Table biases
+        new.arena = Arena(self.checked)
+        new.shift = no_shift_for(p, new.arena) if self.shift is None else shift_in(self.shift, p)
+        cdef double* bias = new.arena.take(k)
+        if isinstance(self.bias, float):
+            fill_with(self.bias, bias, k)
         else:
-            biases = Table([bias])
+            biases = Table([self.bias])
             assert biases.rows == k
-            read_column(biases, 0, k, 0, no_centre(), last)
-        if route == VECTORS:
-            for j in range(k):
-                read_column(matrix, 0, p, j, no_centre(), self.values + j * (p + 1))
-                self.values[j * (p + 1) + p] = last[j]
-            return
-        for j from 0 <= j < k by PLAIN_SHIFT:
-            read(matrix, 0, p, j, min(k - j, <Py_ssize_t>PLAIN_SHIFT), no_shift(), self.values + j,
-                 width)
-        for i from 0 <= i < (p + 1) * width * (route == FLOAT_TILES) by LANES:
-            store_floats(<float*>self.values + i, load(self.values + i))
-
-
-def project(Table table not None, shift, matrix, bias, bint narrow, bint float32_will_do,
-            dict kept, bint checked=False, Py_ssize_t row=0, Py_ssize_t stop=-1):
-    """(rows - shift) @ matrix + bias, in float32 if `narrow`. The shift may be None, and the bias
-    a float. `kept` holds the matrix as it was laid out in earlier calls. If `checked`, return
-    None where a row may not be finite."""
-    cdef tuple shape = matrix.shape
-    cdef Py_ssize_t thread, p = table.columns, k = shape[1] if len(shape) > 1 else 1
-    cdef Kind kind = FLOAT32 if narrow else FLOAT64
-    cdef Py_ssize_t n = (table.rows if stop < 0 else stop) - row, size = size_of(kind)
-    assert shape[0] == p and row + n <= table.rows
-    out = empty(<object>(n, k) if len(shape) > 1 else <object>n, NUMPY_TYPES[kind])
-    if not n * k:
-        return out
-    cdef ProjectJob job = ProjectJob.__new__(ProjectJob)
-    job.out = Patch(<char*>data_of(out, n * k, size), n, k, k * size, size, kind)
-    job.table, job.row, job.checked, job.finite = table, row, checked, True
-    job.route = VECTORS if by_vectors(table, k) else (
-        FLOAT_TILES if float32_will_do and narrow and k > LANES else TILES)
-    cdef LaidOut laid_out = None if kept is None else kept.get(job.route)
-    if laid_out is None:
-        laid_out = LaidOut(matrix, bias, job.route, kept is None)
-        if kept is not None:
-            kept[job.route] = laid_out
-    cdef Arena arena = Arena()
-    job.matrix = laid_out.values
-    job.shift = no_shift_for(p, arena) if shift is None else shift_in(shift, p)
-    cdef double cost = 6 + p + 1.5 * k + p / 5.0 * round_up(k, 1 if job.route == VECTORS else LANES)
-    if job.route == VECTORS:
-        job.cut(n, cost, matvec_task(table, n, cost))
-        job.height = min(matvec_height(table, False), max(2048 // k // 8 * 8, 256))
-    else:
-        job.cut(n, cost, round_up(task_length(n, cost, 8), 8))
-        job.width = panel_width(p)
-        job.height = max(OUTPUT_PANEL // job.width // 8 * 8, 32 if table.by_rows else 128)
-    job.height = min(job.height, job.length)
-    job.panels = <double**>arena.array(job.threads, sizeof(double*))
-    job.aheads = <Lookahead*>arena.array(job.threads, sizeof(Lookahead))
-    for thread in range(job.threads):
-        arena.leave_gap()
-        if job.route == VECTORS:
-            job.panels[thread] = arena.take(2 * k * (job.height + 8))
+            read_column(biases, 0, k, 0, no_centre(), bias)
+        if route < TILES:
+            new.for_vectors(self.matrix, bias, route == FLOAT_VECTORS)
         else:
-            job.panels[thread] = arena.take(job.height * job.width)
-            job.aheads[thread] = new_lookahead(
-                arena, job.height * p * (n * p > 2**17 and p * k > 64), p)
-    job.run()
-    return out if job.finite else None
+            new.for_tiles(self.matrix, bias, route == FLOAT_TILES)
+        self.layouts[route] = new
+        return new
+
+
+def limits_around(estimates, errors, bint observed, deviations, double quantile):
+    """Lower and upper limits in a last axis, for rows of estimates of each target. `errors` has a
+    column for every target or one for all, in units of their `deviations`. A value that is to be
+    `observed` has an error of 1 besides."""
+    cdef Matrix middle = matrix_in(estimates), spread = matrix_in(errors)
+    cdef const double* units = doubles(deviations, middle.columns)
+    assert spread.rows == middle.rows and spread.columns in (1, middle.columns)
+    cdef Py_ssize_t i, j, size = 2 * middle.rows * middle.columns
+    limits = new_array(estimates.shape + (2,), NUMPY_TYPES[FLOAT64], size * sizeof(double))
+    cdef double* out = doubles(limits, size)
+    cdef double reach
+    for i in range(middle.rows):
+        for j in range(middle.columns):
+            reach = entry(spread, i, j if spread.columns > 1 else 0)[0]
+            if observed and reach < 1e100:
+                reach = sqrt(1 + reach * reach)
+            reach = reach * units[j] * quantile
+            out[0], out[1] = entry(middle, i, j)[0] - reach, entry(middle, i, j)[0] + reach
+            out += 2
+    return limits
