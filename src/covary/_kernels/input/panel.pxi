@@ -11,7 +11,8 @@ cdef inline void shift_down(const real* values, Py_ssize_t row_stride, Py_ssize_
                             Py_ssize_t width) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(rows):
-        prefetch(<const char*>values + ahead)
+        if ahead:
+            prefetch(<const char*>values + ahead)
         store_first(panel + i * width, centred(load_first_reals(values, count), centre), count)
         values = <const real*>(<const char*>values + row_stride)
 
@@ -23,6 +24,8 @@ cdef void shift_rows(const real* values, Py_ssize_t row_stride, Py_ssize_t rows,
     cdef Py_ssize_t j, height, whole = columns // LANES * LANES
     cdef int rest = columns - whole
     cdef Py_ssize_t ahead = row_stride * (8 + READ_AHEAD // (columns * <Py_ssize_t>sizeof(real)))
+    if row_stride == columns * <Py_ssize_t>sizeof(real):
+        ahead = 0  # the processor sees these coming, and asking for more stalls the copy
     while rows:
         height = min(rows, 8 if columns > LANES else rows)
         for j from 0 <= j < whole by LANES:

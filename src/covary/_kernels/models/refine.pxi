@@ -63,13 +63,15 @@ cdef class ResidualJob(Job):
     cdef const double* coef
     cdef Py_ssize_t p, target, row, height, room
     cdef double* memory  # `room` values for each thread
+    cdef Lookahead* aheads  # one for each thread
     cdef Twofold* parts  # p + 2 sums for each slot
     cdef Twofold* sums
     cdef double* each
 
     cdef void work(self, Task task) noexcept nogil:
         cdef Py_ssize_t i, j, rows, p = self.p, height = self.height, step = 2 * height + LANES
-        cdef Py_ssize_t row = self.row + task.start, width = round_up(self.table.columns, LANES)
+        cdef Py_ssize_t row = self.row + task.start, stop = self.row + task.stop
+        cdef Py_ssize_t width = round_up(self.table.columns, LANES)
         cdef double* panel = self.memory + task.thread * self.room
         cdef double* residuals = panel + self.target * step
         cdef double* weight = panel + width * step
@@ -77,10 +79,13 @@ cdef class ResidualJob(Job):
         cdef double* nothing = stage + width * height
         cdef Twofold* sums = self.parts + task.slot * (p + 2)
         cdef Twofold r, x, weighted, running
+        cdef Lookahead ahead = self.aheads[task.thread]
+        cdef const char** lines
         cdef vec w
         memset(sums, 0, (p + 2) * sizeof(Twofold))
-        while row < self.row + task.stop:
-            rows = min(height, self.row + task.stop - row)
+        while row < stop:
+            rows = min(height, stop - row)
+            look_ahead(&ahead, self.table, row + rows, min(height, stop - row - rows))
             weigh_rows(self.weights, row, rows, False, NULL, 0, 0, weight)
             read_exactly(self.table, row, rows, self.shift,
                          Shift(self.shift.scale, nothing, nothing), stage, panel, height)
@@ -89,7 +94,9 @@ cdef class ResidualJob(Job):
             for i from 0 <= i < rows by LANES:
                 r = Twofold(load(residuals + i), load(residuals + height + i))
                 add_product(&r, exactly(splat(-self.coef[p])), exactly(splat(1)))
+                lines = take_lines(&ahead, p)
                 for j in range(p):
+                    prefetch(lines[j])
                     x = Twofold(load(panel + j * step + i), load(panel + j * step + height + i))
                     add_product(&r, x, exactly(splat(-self.coef[j])))
                 w = load(weight + i)
@@ -137,6 +144,9 @@ def residual_sums(Table table not None, Table weights, bint omit, shift, coeffic
     job.memory = arena.zeros(job.threads * job.room + 2 * LANES * (p + 2) * (job.slots + 1))
     job.sums = <Twofold*>(job.memory + job.threads * job.room)
     job.parts = job.sums + p + 2
+    job.aheads = <Lookahead*>arena.array(job.threads, sizeof(Lookahead))
+    for i in range(job.threads):
+        job.aheads[i] = new_lookahead(arena, job.height * width * (job.size * p > 2**16), p)
     job.run()
     result = empty(p + 2)
     cdef double* out = doubles(result, p + 2)

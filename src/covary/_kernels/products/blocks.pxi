@@ -38,12 +38,12 @@ cdef struct Pass:
     vec* dots  # where the columns are few, the lanes of their products, and then their `Powers`
 
 
-cdef inline Py_ssize_t block_height(Py_ssize_t columns, Py_ssize_t kept) noexcept nogil:
+cdef inline Py_ssize_t block_height(Py_ssize_t columns, Py_ssize_t kept, bint by_rows) noexcept nogil:
     """Rows per block: few enough that the panels stay in cache, and enough to repay each
-    tile's trip to the products."""
-    if columns > 4 * kept and columns > 512:
+    tile's trip to the products, and to each column if they lie apart."""
+    if (columns > 4 * kept and columns > 512) or (by_rows and 24 < columns <= 64):
         return 64
-    return 128 if columns <= 16 else 64 if columns <= 64 else 128 if columns <= 256 else 256
+    return 128 if columns <= 256 else 256
 
 
 cdef class BlockSums(Job):
@@ -71,7 +71,8 @@ cdef class BlockSums(Job):
         return job
 
     cdef Pass tiles_pass(self, Arena arena, Py_ssize_t rows, bint every_column) except *:
-        cdef Py_ssize_t height = block_height(self.columns, self.columns - self.first_kept)
+        cdef Py_ssize_t height = block_height(self.columns, self.columns - self.first_kept,
+                                              self.table.by_rows)
         cdef Pass job = self.new_pass(arena, rows, min(height, round_up(rows, LANES)), True)
         job.stage = job.panel = arena.zeros(job.height * job.width)
         job.at = Layout(1, job.width // LANES)
@@ -182,9 +183,12 @@ cdef class BlockSums(Job):
                 pack_strip(job.stage + j, job.width, rows, job.roots, <float*>job.panel
                            + j % FLOAT_LANES + (j - j % FLOAT_LANES) * job.at.strip, FLOAT_LANES,
                            &job.powers[j // LANES])
-            else:
+            elif job.roots or job.panel != job.stage:
                 pack_strip(job.stage + j, job.width, rows, job.roots, job.panel + j * job.at.strip,
                            job.at.row * LANES, &job.powers[j // LANES])
+            else:
+                pack_strip(job.stage + j, job.width, rows, NULL, <double*>NULL, 0,
+                           &job.powers[j // LANES])
         if self.single:
             multiply_strips(<const fvec*>job.panel, job.at, rows, job.left, job.right, products,
                             self.width, &job.ahead)
@@ -200,5 +204,6 @@ cdef class BlockSums(Job):
         for i in range(job.right if job.has_last else 0):
             products[i * self.width + job.right - 1 - self.first_kept] += job.last[i]
             job.last[i] = 0
-        for i in range(0 if job.recent == products else self.cells):
-            products[i], job.recent[i] = products[i] + job.recent[i], 0
+        if job.recent != products:
+            add_multiple(products, 1, job.recent, self.cells)
+            fill_with(0, job.recent, self.cells)

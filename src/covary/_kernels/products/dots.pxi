@@ -12,13 +12,12 @@ cdef inline void add_dots_of(const double* left, const double* right, Py_ssize_t
                              bint diagonal, vec* out, Py_ssize_t step,
                              Lookahead* ahead) noexcept nogil:
     """Add the lanes of SQUARE columns times each of `width` others to rows `step` apart."""
-    cdef const char** lines = ahead.lines + ahead.next
     cdef vec sums[SQUARE][SQUARE]
     cdef vec a[SQUARE]
     cdef vec b
     cdef Py_ssize_t row
     cdef int i, j, each = 1 + width // 2
-    ahead.next = min(ahead.next + each * divide_up(rows, LANES), ahead.count)
+    cdef const char** lines = take_lines(ahead, each * divide_up(rows, LANES))
     for i in range(SQUARE):
         for j in range(width):
             sums[i][j] = zero()

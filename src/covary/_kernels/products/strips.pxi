@@ -8,24 +8,30 @@ cdef struct Layout:
 cdef inline void pack_strip(const double* stage, Py_ssize_t width, Py_ssize_t rows,
                             const double* roots, real* strip, Py_ssize_t step,
                             Powers* sums) noexcept nogil:
-    """Copy one vector's width of the rows, each times the root of its weight, and sum them."""
-    cdef vec x, factor, first = zero(), other = zero()
-    cdef words bits = splat_word(0)
+    """Copy one vector's width of the rows, each times the root of its weight, and sum them.
+    Without a `strip`, only sum them."""
+    cdef vec x
+    cdef vec first[4]
+    cdef words bits[4]
     cdef Py_ssize_t i
-    for i in range(rows):
-        x = load(stage + i * width)
-        if roots != NULL:
-            factor = splat(roots[i])
-            x = keep(positive(factor), x)
-        bits |= to_bits(x)
-        if roots != NULL:
-            x *= factor
-        first, other = other, muladd(x, factor, first) if roots != NULL else first + x
-        if real is float:
-            store_floats(strip + i * step, x)
-        elif roots != NULL or strip != stage:
-            store(strip + i * step, x)
-    add_powers(sums, Powers(first + other, zero(), from_bits(bits)))
+    cdef int k
+    for k in range(4):
+        first[k], bits[k] = zero(), splat_word(0)
+    for i from 0 <= i < rows by 4:
+        for k in range(4):
+            if i + k == rows:
+                break
+            x = load(stage + (i + k) * width)
+            x = keep(positive(splat(roots[i + k])), x) if roots else x
+            bits[k] |= to_bits(x)
+            x = x * roots[i + k] if roots else x
+            first[k] = muladd(x, splat(roots[i + k]), first[k]) if roots else first[k] + x
+            if real is float:
+                store_floats(strip + (i + k) * step, x)
+            elif strip:
+                store(strip + (i + k) * step, x)
+    add_powers(sums, Powers((first[0] + first[1]) + (first[2] + first[3]), zero(),
+                            from_bits(bits[0] | bits[1] | bits[2] | bits[3])))
 
 
 cdef void multiply_strips(const vector* panel, Layout at, Py_ssize_t rows,

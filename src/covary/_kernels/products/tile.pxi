@@ -54,11 +54,16 @@ cdef void look_ahead(Lookahead* ahead, Table table, Py_ssize_t row, Py_ssize_t r
     ahead.next, ahead.count = 0, count
 
 
+cdef inline const char** take_lines(Lookahead* ahead, Py_ssize_t count) noexcept nogil:
+    cdef const char** lines = ahead.lines + ahead.next
+    ahead.next = min(ahead.next + count, ahead.count)
+    return lines
+
+
 cdef inline void multiply_tile(const void* a, const vector* b, Product shape, int height,
                                int vectors, Lookahead* ahead, vector* sums) noexcept nogil:
     """Leave the products in rows of TILE_VECTORS sums."""
-    cdef const char** lines = ahead.lines + ahead.next
-    ahead.next = min(ahead.next + shape.depth, ahead.count)
+    cdef const char** lines = take_lines(ahead, shape.depth)
     cdef vector row[TILE_VECTORS]
     cdef vector factor
     cdef int i, j, at
