@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from . import _kernels
-from ._convert import Block, held_chunks, is_readable, readable, refusal, with_gaps
+from ._convert import Block, held_chunks, is_readable, joined, readable, refusal, with_gaps
 
 # Blocks, shape, column names and row labels.
 Frame = tuple[list[Block], tuple[int, ...], Any, Any]
@@ -155,6 +155,8 @@ def _read_polars(polars: Any, values: Any, argument: str) -> Frame | None:
             return [block], block.shape, name and [name], None
         return _column(block or _polars_column(polars, values, argument), len(values), name)
     if isinstance(values, polars.DataFrame):
+        if (matrix := _short_polars_matrix(polars, values)) is not None:
+            return [matrix], matrix.shape, values.columns, None
         return _table(
             _view_polars(values, values.width),
             values.columns,
@@ -174,6 +176,34 @@ def _view_polars(values: Any, columns: int | None) -> list[Block | None]:
         return _kernels.view_polars([values._s] if columns is None else values._df.get_columns())
     except AttributeError:
         return [None] * (1 if columns is None else columns)
+
+
+def bare(values: Any) -> Any:
+    """The array of a polars column of plain numbers, whose name labels no result; anything else
+    as it is."""
+    if library_of(values) == "polars" and hasattr(values, "_s") and not values.null_count():
+        (block,) = _view_polars(values, None)
+        return block if type(block) is np.ndarray else values
+    return values
+
+
+def _short_polars_matrix(polars: Any, frame: Any) -> Any:
+    """A copy of many short columns of one type, which is made sooner than a view of each.
+    `to_numpy` would use polars' threads, and so hang after `fork`."""
+    rows, columns = frame.shape
+    if not (0 < rows <= 200 and columns >= 16):
+        return None
+    kinds = set(map(type, frame.dtypes))
+    if len(kinds) > 1 or not kinds <= _plain_polars_types(polars):
+        return None
+    try:
+        (block,) = _kernels.view_polars([frame._df.unpivot(None, [], None, None).to_series(1)])
+    except (AttributeError, TypeError):  # another release's private names
+        return None
+    stacked = None if block is None else joined(block)
+    if stacked is None or stacked.dtype != held_chunks(block)[0].dtype:  # integers with nulls
+        return None
+    return stacked.reshape(columns, rows).T
 
 
 @cache

@@ -132,11 +132,8 @@ def fit_line(
     """
     if method not in METHODS:
         check_choice("method", method, METHODS)
-    if (
-        weights is None
-        and y is not None
-        and ((fields := answer_plainly(method, x, y, axis, 1, nan_policy)) is not None)
-    ):
+    fields = None if y is None else answer_plainly(method, x, y, weights, axis, 1, nan_policy)
+    if fields is not None:
         return line_from(fields, method) if x.ndim == 1 else Line(fields, method)
     if lazy := lazy_adapter(x, y, weights):
         return lazy.fit_line(x, y, method, axis, weights, nan_policy)

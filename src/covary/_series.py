@@ -161,18 +161,32 @@ def are_alike(x: Values, y: Values = None) -> bool:
 
 
 def answer_plainly(
-    statistic: str, x: Values, y: Values, axis: int | None, ddof: float, nan_policy: str
+    statistic: str,
+    x: Values,
+    y: Values,
+    weights: Values,
+    axis: int | None,
+    ddof: float,
+    nan_policy: str,
 ) -> Floats | None:
-    """As `Series.answer`, or None unless the arguments are plain arrays of one shape. Lining up
-    takes as long as summing 15,000 values."""
-    if not are_alike(x, y):
+    """As `Series.answer`, or None unless the arguments are plain arrays that fit already. Lining
+    up takes as long as summing 15,000 values."""
+    if type(axis) is not int or nan_policy not in ("propagate", "omit"):
         return None
-    if type(axis) is not int or not 0 <= axis < x.ndim or nan_policy not in ("propagate", "omit"):
+    left, right, each = _kernels.plain_table(x, axis == 1), None, None
+    if left is None or not 0 <= axis < x.ndim:
         return None
-    left = _kernels.Table([x.T if axis else x])
-    right = None if y is None else _kernels.Table([y.T if axis else y])
+    if y is not None and not ((right := _kernels.plain_table(y, axis == 1)) and y.shape == x.shape):
+        return None
+    if weights is not None:
+        if not (each := _kernels.plain_table(weights)) or weights.shape != (left.rows,):
+            return None
+        least, most = _kernels.extremes(each)
+        if not (least >= 0 and 1e-60 < most < 1e60):
+            return None
+        each = _kernels.Table([weights], False, left.columns)
     omit = nan_policy == "omit"
-    return _kernels.summarise_series(left, right, None, omit, statistic, ddof, 0, left.columns)
+    return _kernels.summarise_series(left, right, each, omit, statistic, ddof, 0, left.columns)
 
 
 def _table(data: Data, shape: tuple[int, ...]) -> "_kernels.Table":

@@ -7,6 +7,7 @@ import numpy as np
 from . import _kernels
 from ._arguments import check_choice, check_number
 from ._comoments import comoments
+from ._frames import bare
 from ._gaps import NAN_POLICIES, refuse_nonfinite
 from ._input import (
     Data,
@@ -218,13 +219,17 @@ def center(
     ddof = check_number("ddof", ddof)
     if lazy := lazy_adapter(X, weights):
         return lazy.center(X, scale, ddof, weights, nan_policy, out)
-    rows = Rows.read(X, None, weights, nan_policy)
-    data = rows.X
+    data, statistic = as_data(X, "X"), "standardising" if scale else "centring"
+    found = answer_plainly(statistic, X, None, weights, 0, ddof, nan_policy)
+    if found is None:
+        rows = Rows.read(data, None, weights, nan_policy)
+        table, found = rows.table, checked_columns(rows, statistic, ddof)
+    else:
+        table = data.table()
     if out is not None:
         _check_out(out, data)
-    found = checked_columns(rows, "standardising" if scale else "centring", ddof)
-    target = output_like(data, rows.table) if out is None else out
-    _kernels.center_rows(rows.table, found, found[3], target)
+    target = output_like(data, table) if out is None else out
+    _kernels.center_rows(table, found, found[3], target)
     return labelled_like(target, data) if out is None else out
 
 
@@ -267,9 +272,8 @@ def _per_series(
 ) -> Any:
     if ddof != 1 and ddof != 0:
         check_number("ddof", ddof)
-    if weights is None and (
-        (values := answer_plainly(statistic, x, y, axis, ddof, nan_policy)) is not None
-    ):
+    x = x if type(x) is np.ndarray else bare(x)
+    if (values := answer_plainly(statistic, x, y, weights, axis, ddof, nan_policy)) is not None:
         return values.item() if x.ndim == 1 else values[0]
     if lazy := lazy_adapter(x, y, weights):
         return lazy.per_series(statistic, x, y, axis, ddof, weights, nan_policy)

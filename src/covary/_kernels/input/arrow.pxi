@@ -167,14 +167,13 @@ def view_polars(list columns):
     """A block or None for each of polars' compiled series, as `borrow` gives. Asking for an array
     takes a third of the time of a stream, but hides the nulls."""
     cdef list blocks = []
-    known = None
+    if columns and not hasattr(columns[0], "__arrow_c_stream__"):
+        return [None] * len(columns)  # before polars 1.3, a view of dates can crash
     for column in columns:
         view = None if column.null_count() else column.to_numpy_view()
         if view is None:
             view = borrow(column.__arrow_c_stream__(), False)[0]
-        elif view.ndim != 1 or (view.dtype is not known and view.dtype not in NUMPY_TYPES):
+        elif view.ndim != 1 or view.dtype not in PLAIN_TYPES:
             view = None
-        else:
-            known = view.dtype
         blocks.append(view)
     return blocks

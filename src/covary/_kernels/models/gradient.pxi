@@ -111,6 +111,7 @@ cdef void sum_errors(Table table, Table weights, const double* origin, const dou
 cdef class Slope(Job):
     """The sum of the squared residuals of centred [X y], and half its gradient."""
     cdef Py_ssize_t p, width
+    cdef Py_ssize_t first_sum  # that is wanted: past the gradient, if only the errors are
     cdef Arena arena
     cdef double* coef  # then -1, for y
     cdef double* sums  # of r times each column, and after `width` the errors of `sum_errors`
@@ -120,13 +121,15 @@ cdef class Slope(Job):
                      Py_ssize_t length) except -1:
         self.p, self.width, self.arena = columns - 1, round_up(columns, 8), Arena()
         self.cut(rows, cost, length, 16 if columns < 2**14 else 1)
-        self.coef = self.arena.zeros((2 + self.slots) * (self.width + 8))
-        self.sums, self.parts = self.coef + self.width, self.coef + 2 * self.width + 8
+        self.coef, self.sums = self.arena.zeros(self.width), self.arena.take(self.width + 8)
+        self.parts = self.arena.take(self.slots * (self.width + 8))
 
     cdef int gather(self, int slot, bint is_first) except -1:
+        cdef Py_ssize_t first = self.first_sum
         if is_first:
-            memset(self.sums, 0, (self.width + 3) * sizeof(double))
-        add_multiple(self.sums, 1, self.parts + slot * (self.width + 8), self.width + 3)
+            memset(self.sums + first, 0, (self.width + 3 - first) * sizeof(double))
+        add_multiple(self.sums + first, 1, self.parts + slot * (self.width + 8) + first,
+                     self.width + 3 - first)
 
     cdef double* measure(self) except NULL nogil:
         if self.length >= self.size:  # a step may take less time than the GIL would
@@ -181,7 +184,7 @@ cdef class RootSlope(Slope):
                 for k in range(LANES):
                     running = muladd(load(rows + k * width + j), splat(residuals[k]), running)
                 store(sums + j, running)
-        sums[width] = total(squares)
+        sums[width], sums[width + 1], sums[width + 2] = total(squares), 0, 0
 
 
 @cython.final
@@ -193,7 +196,6 @@ cdef class RowSlope(Slope):
     cdef const double* offset
     cdef const double* scale
     cdef double constant  # added to each residual
-    cdef bint with_gradient
     cdef double* running  # each thread's sums, a page apart
 
     def __init__(self, Table table not None, Table weights, shift, scale):
@@ -205,9 +207,9 @@ cdef class RowSlope(Slope):
     cdef int read_from(self, Table table, Table weights, const double* origin,
                        bint with_gradient) except -1:
         self.table, self.weights, self.origin = table, weights, origin
-        self.with_gradient = with_gradient
         cdef double cost = (1 + with_gradient) * (table.columns + 4)
         self.prepare(table.rows, table.columns, cost, matvec_task(table, table.rows, cost))
+        self.first_sum = 0 if with_gradient else self.width
         self.running = self.arena.take(self.threads * (self.width + 512))
 
     cdef double* measure(self) except NULL nogil:
@@ -222,7 +224,8 @@ cdef class RowSlope(Slope):
 
     cdef void work(self, Task task) noexcept nogil:
         cdef double* sums = self.running + task.thread * (self.width + 512)
-        memset(sums, 0, (self.width + 3) * sizeof(double))
+        cdef Py_ssize_t first = self.first_sum, size = (self.width + 3 - first) * sizeof(double)
+        memset(sums + first, 0, size)
         sum_errors(self.table, self.weights, self.origin, self.coef, self.constant,
-                   self.with_gradient, task.start, task.stop, sums, sums + self.width)
-        memcpy(self.parts + task.slot * (self.width + 8), sums, (self.width + 3) * sizeof(double))
+                   first == 0, task.start, task.stop, sums, sums + self.width)
+        memcpy(self.parts + task.slot * (self.width + 8) + first, sums + first, size)

@@ -56,7 +56,7 @@ cdef inline bint goes_by_rows(const Block* block) noexcept nogil:
 cdef inline Py_ssize_t matvec_height(Table table, bint twice) noexcept nogil:
     """Rows to take at a time: if they are needed `twice`, so few that they stay in cache."""
     if goes_by_rows(table.blocks) and table.by_rows:
-        return min(max(MATVEC_PANEL // 2 // table.columns // 8 * 8, 8), 512)
+        return min(max(MATVEC_PANEL // 2 // table.columns // 8 * 8, 16), 512)
     return min(max(2**16 // table.columns // 64 * 64, 256), MATVEC_ROWS) if twice else MATVEC_ROWS
 
 
@@ -283,7 +283,7 @@ cdef inline void combine_runs(const real** runs, int columns, Py_ssize_t i, Py_s
 cdef inline void combine_down(const real** runs, int columns, Py_ssize_t rows, Matvec job,
                               int vectors, const vector* like) noexcept nogil:
     cdef Py_ssize_t i, height = DOWN * (LANES if vector is vec else FLOAT_LANES)
-    cdef Py_ssize_t rest = rows % height, near = min(8192 // <int>sizeof(real) // max(columns, 2), rows)
+    cdef Py_ssize_t rest = rows % height, near = min(16384 // <int>sizeof(real) // max(columns, 4), rows)
     for i from 0 <= i < rows - rest by height:
         combine_runs(runs, columns, i, height, near if i + near < rows else near + job.onward, DOWN,
                      &job, vectors, like)
@@ -297,7 +297,9 @@ cdef void runs_times_vectors(const real** runs, int columns, Py_ssize_t rows, co
                              const vector* like) noexcept nogil:
     cdef Matvec job = whole[0]
     while job.vectors > 0:
-        if job.vectors == 1:
+        if job.vectors == columns == 1:
+            combine_down(runs, 1, rows, job, 1, like)
+        elif job.vectors == 1:
             combine_down(runs, columns, rows, job, 1, like)
         elif job.vectors == 2 or job.vectors == 4:
             combine_down(runs, columns, rows, job, 2, like)
@@ -308,29 +310,33 @@ cdef void runs_times_vectors(const real** runs, int columns, Py_ssize_t rows, co
 
 cdef inline void dot_runs(const real** runs, int columns, Py_ssize_t rows,
                           Matvec job) noexcept nogil:
-    cdef vec sums[4]
+    cdef vec sums[LANES]
     cdef vec x, share
     cdef Py_ssize_t i
     cdef int j
-    for j in range(columns):
-        sums[j] = zero()
+    zero_sums(sums, 1, LANES)
     for i from 0 <= i < rows by LANES:
         share = load(<double*>job.per_row + i)  # which is padded with zeros
         for j in range(columns):
             x = (load_reals(runs[j] + i) if rows - i >= LANES else
                  load_first_reals(runs[j] + i, rows - i)) - (<double*>job.origin)[j]
             sums[j] = muladd(share, keep(~equal(share, zero()), x), sums[j])
-    for j in range(columns):
-        (<double*>job.coef)[j] += total(sums[j])
+    store_first(<double*>job.coef, load_first(<double*>job.coef, columns) + row_totals(sums),
+                columns)
 
 
 cdef void vector_times_runs(const real** runs, int columns, Py_ssize_t rows,
                             const Matvec* job) noexcept nogil:
-    cdef int j, whole = columns // 4 * 4
-    for j in range(0, whole, 4):
-        dot_runs(runs + j, 4, rows, matvec_from(job[0], j, 0))
-    for j in range(whole, columns):
-        dot_runs(runs + j, 1, rows, matvec_from(job[0], j, 0))
+    cdef int j = 0, count
+    while j < columns:
+        count = LANES if columns - j >= LANES else 2 if columns - j >= 2 else 1
+        if count == LANES:
+            dot_runs(runs + j, LANES, rows, matvec_from(job[0], j, 0))
+        elif count == 2:
+            dot_runs(runs + j, min(2, LANES), rows, matvec_from(job[0], j, 0))
+        else:
+            dot_runs(runs + j, 1, rows, matvec_from(job[0], j, 0))
+        j += count
 
 
 cdef void multiply_by_columns(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column,
@@ -360,11 +366,16 @@ cdef void multiply_by_columns(Table table, Py_ssize_t row, Py_ssize_t rows, Py_s
 cdef inline Py_ssize_t columns_alike(Table table, Py_ssize_t column, const Patch* patch,
                                      Py_ssize_t rows, Py_ssize_t left) noexcept nogil:
     """How many of the columns left to take together, starting with those of this patch."""
-    cdef Py_ssize_t room = min(left, MATVEC_PANEL // rows), count = min(patch.columns, left)
-    if goes_by_rows(block_of(table, column)):
-        return count if patch.rows >= rows and has_float_rows(patch) else min(
-            count, room, <Py_ssize_t>PLAIN_SHIFT)
-    room = min(room, <Py_ssize_t>MOST_RUNS)
+    cdef Py_ssize_t room = MATVEC_PANEL // rows, count = min(patch.columns, left)
+    cdef bint by_rows = goes_by_rows(block_of(table, column))
+    cdef Patch lines = patch[0] if by_rows else turned(patch[0])
+    if patch.rows >= rows and has_float_rows(&lines):  # so they need no room
+        if by_rows:
+            return count
+        room = max(room, min(count, 2 * room))
+    if by_rows:
+        return min(count, room, <Py_ssize_t>PLAIN_SHIFT)
+    room = min(room, left, <Py_ssize_t>MOST_RUNS)
     while count < room and not goes_by_rows(block_of(table, column + count)):
         count += 1
     return min(count, room)

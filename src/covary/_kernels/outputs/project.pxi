@@ -42,7 +42,9 @@ cdef inline void output_tile(const double* panel, const vector* matrix, Product 
     cdef written* at
     multiply_tile(panel, matrix, shape, LANES, vectors, ahead, sums)
     for i in range(LANES):
-        for j in range(vectors if i < rows else 0):
+        for j in range(vectors):
+            if i >= rows:  # as a bound of the loop, this would push the sums out of the registers
+                continue
             value, at = sums[i * TILE_VECTORS + j] + bias[j], out + i * stride + j * values
             if vector is vec:
                 store_reals(at, value, LANES if j + 1 < vectors else lanes_left(left))

@@ -22,7 +22,9 @@ cdef class Answer:
         self.statistic = STATISTICS[statistic]
         self.size, self.ddof, self.min_count = size, ddof, min_count
         self.fields = fields or field_count(self.statistic)
-        self.values = empty((self.fields, size)) if out is None else out
+        if out is None:
+            out = new_array((self.fields, size), NUMPY_TYPES[FLOAT64], self.fields * size * 8)
+        self.values = out
         self.data = <double*>data_of(self.values, self.fields * size, 8, PyBUF_ANY_CONTIGUOUS)
 
     @staticmethod
