@@ -41,6 +41,13 @@ def sum_products(
 
 def comoments(rows: Rows, *, single: bool = False) -> Comoments:
     """The co-moments of the rows, from float32 products if `single`."""
+    known = upper_comoments(rows, single)
+    _kernels.to_symmetric(known.matrix)
+    return known
+
+
+def upper_comoments(rows: Rows, single: bool = False) -> Comoments:
+    """The same, with nothing of use below the diagonal."""
     check_memory(rows.table.columns, rows.table.columns, "the covariance matrix")
     shift = _kernels.guess_shift(rows.table, rows.weight_table, rows.omit)
     passes = 0

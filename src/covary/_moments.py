@@ -311,8 +311,7 @@ def matrix_of(summary: Factor, ddof: float | None) -> Floats:
     scales = np.ldexp(1.0, np.minimum(-np.frexp(norms(summary.root))[1], 1000))
     root = summary.root * scales
     spoiled = summary.origin - summary.origin
-    products = matmul(root.T, root) + spoiled
-    matrix = np.ascontiguousarray((products + products.T) / 2)
+    matrix = np.ascontiguousarray(matmul(root.T, root) + spoiled + spoiled[:, None])
     if ddof is None:
         return _kernels.to_correlations(matrix)
     return _kernels.to_covariances(matrix, scales, *summary[:3], ddof)

@@ -76,7 +76,7 @@ def small_pca(Table table not None, Table weights, bint omit, bint scale, Py_ssi
     else:
         multiply_strips(<const vec*>panel, Layout(1, width // LANES), n, 0, p, products, padded,
                         &ahead)
-    fill_in(products, padded, side, NULL, NULL)
+    fill_in(products, padded, side)
     pairs = eigenpairs(arena, reduced(arena, products, side), count)
     if pairs is None:
         return None

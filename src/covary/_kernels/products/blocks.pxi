@@ -38,7 +38,7 @@ cdef struct Pass:
     vec* dots  # where the columns are few, the lanes of their products, and then their `Powers`
 
 
-cdef inline Py_ssize_t block_height(Py_ssize_t columns, Py_ssize_t kept, bint by_rows) noexcept nogil:
+cdef Py_ssize_t block_height(Py_ssize_t columns, Py_ssize_t kept, bint by_rows) noexcept nogil:
     """Rows per block: few enough that the panels stay in cache, and enough to repay each
     tile's trip to the products, and to each column if they lie apart."""
     if (columns > 4 * kept and columns > 512) or (by_rows and 24 < columns <= 64):

@@ -22,7 +22,7 @@ cdef class Products(BlockSums):
         if derived:
             self.derive = doubles(derive, p * round_up(derived, PADDING))
         self.width = panel_width(round_up(self.columns - self.first_kept, FLOAT_LANES))
-        self.values = zeros((round_up(self.columns, LANES), self.width))
+        self.values = empty((round_up(self.columns, LANES), self.width))
         self.cells, self.arena = round_up(self.columns, LANES) * self.width, Arena()
         self.total.products = doubles(self.values, self.cells)
         self.total.powers = <Powers*>self.arena.zeros(3 * round_up(self.columns, LANES))
@@ -44,6 +44,7 @@ cdef class Products(BlockSums):
         if rows < self.table.rows:
             self.tallies = <Tally*>scratch.array(self.slots, sizeof(Tally))
             self.lost = scratch.zeros(self.cells)
+            fill_with(0, self.total.products, self.cells)
             for slot in range(self.slots):
                 scratch.leave_gap()
                 self.tallies[slot].products = scratch.take(self.cells + powers)
@@ -83,6 +84,8 @@ cdef class Products(BlockSums):
             memset(tally.products, 0, (self.cells + 3 * round_up(self.columns, LANES)) * 8)
         else:
             job.left, job.right = self.boundary(task.start), self.boundary(task.stop)
+        if not self.tallies and row == 0:
+            self.clear(job.left, job.right)
         job.weights = no_sums().weights if job.roots else unit_weights(splat(stop - row))
         if self.few:
             self.sum_dots(&job, row, stop, tally)
@@ -90,6 +93,15 @@ cdef class Products(BlockSums):
             self.sum_tiles(&job, row, stop, tally)
         if job.right == self.columns:
             add_weights(&tally.weights, pooled_weights(job.weights) if job.roots else job.weights)
+
+    cdef void clear(self, Py_ssize_t left, Py_ssize_t right) noexcept nogil:
+        """Zero what the tiles will add to in these columns. Memory from `zeros` would be read
+        first, and so be faulted in twice."""
+        cdef Py_ssize_t i, start, stop = min(round_up(right - self.first_kept, PADDING), self.width)
+        for i in range(round_up(right, LANES)):
+            start = max(i, left) - self.first_kept
+            start -= start % PADDING
+            fill_with(0, self.total.products + i * self.width + start, stop - start)
 
     cdef int gather(self, int slot, bint is_first) except -1:
         cdef Py_ssize_t i
@@ -119,7 +131,7 @@ cdef class Products(BlockSums):
 
     def uncentred(self):
         """The products as they were summed, as a full matrix that takes the place of `values`."""
-        fill_in(self.total.products, self.width, self.columns, NULL, NULL)
+        fill_in(self.total.products, self.width, self.columns)
         return ndarray((self.columns, self.columns), buffer=self.values)
 
     def with_derived(self):
@@ -140,7 +152,8 @@ cdef class Products(BlockSums):
         return result[:p], result[p:]
 
     def settle(self, bint last):
-        """The means, as a shift, and the centred co-moments, which take the place of `values`.
+        """The means, as a shift, and the upper triangle of the centred co-moments, which takes the
+        place of `values`.
 
         Unless `last`, return None if the sums lost digits, and improve the shift for another pass.
         """
@@ -168,5 +181,5 @@ cdef class Products(BlockSums):
         if again and not last:
             return None
         with nogil:
-            fill_in(self.total.products, self.width, p, sums, deviations)
+            close_up_upper(self.total.products, self.width, p, sums, deviations)
         return means, ndarray((p, p), buffer=self.values)

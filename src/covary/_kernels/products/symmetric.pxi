@@ -1,12 +1,11 @@
 # From the upper triangle of some products to a whole covariance or correlation matrix, in place.
 
-cdef void fill_in(double* matrix, Py_ssize_t width, Py_ssize_t p, const double* sums,
-                  const double* deviations) noexcept nogil:
-    """Close up and mirror a padded upper triangle. With `sums`, first centre its products."""
-    cdef Py_ssize_t i, j, whole = p // LANES * LANES
-    cdef vec square[LANES]
+cdef void close_up_upper(double* matrix, Py_ssize_t width, Py_ssize_t p, const double* sums,
+                         const double* deviations) noexcept nogil:
+    """Take the padding out of an upper triangle. With `sums`, centre its products too."""
+    cdef Py_ssize_t i, j
     cdef vec value
-    cdef int k, count
+    cdef int count
     for i in range(p):
         for j from i <= j < p by LANES:
             count = lanes_left(p - j)
@@ -14,70 +13,90 @@ cdef void fill_in(double* matrix, Py_ssize_t width, Py_ssize_t p, const double* 
             if sums:
                 value -= load_first(deviations + j, count) * sums[i]
             store_first(matrix + i * p + j, value, count)
-    for i from 0 <= i < whole by LANES:
-        for j from 0 <= j < i by LANES:
-            for k in range(LANES):
-                square[k] = load(matrix + (j + k) * p + i)
-            transpose(square)
-            for k in range(LANES):
-                store(matrix + (i + k) * p + j, square[k])
-    for i in range(p):
-        for j in range(i // LANES * LANES if i < whole else 0, i):
-            matrix[i * p + j] = matrix[j * p + i]
 
 
 @cython.final
-cdef class Finishing(Job):
+cdef class Mirroring(Job):
+    """Copy an upper triangle to the lower, as it is or as covariances or correlations."""
     cdef double* matrix
-    cdef const double* scales  # of the columns, for covariances
-    cdef const double* norms  # for correlations
-    cdef double degrees
+    cdef Py_ssize_t p
+    cdef const double* norms  # of the columns, for correlations
+    cdef const double* scales  # of the columns, for covariances, unless they are all 1
+    cdef double degrees  # for covariances
 
     cdef void work(self, Task task) noexcept nogil:
-        cdef Py_ssize_t i, j, p = self.size
-        cdef double* row
-        cdef vec value
-        cdef int n
-        for i in range(task.start, task.stop):
-            row = self.matrix + i * p
-            for j from 0 <= j < p by LANES:
-                n = lanes_left(p - j)
-                value = load_first(row + j, n)
-                if self.norms:
-                    value = correlation(value, splat(self.norms[i]), load_first(self.norms + j, n))
-                elif self.scales:
-                    value = covariance(value, splat(self.degrees), splat(self.scales[i]),
-                                       load_first(self.scales + j, n))
-                else:
-                    value = covariance(value, splat(self.degrees), splat(1), splat(1))
-                store_first(row + j, value, n)
-            if self.norms:
-                row[i] = round(row[i])  # exactly 1, or NaN
+        cdef Py_ssize_t i, j, p = self.p
+        for i from task.start * LANES <= i < task.stop * LANES by LANES:
+            self.mirror_square(i, i, lanes_left(p - i), lanes_left(p - i))
+            for j from i + LANES <= j <= p - LANES by LANES:
+                self.mirror_square(i, j, LANES, LANES)
+            if p % LANES and i + LANES < p:
+                self.mirror_square(i, p - p % LANES, LANES, p % LANES)
+            for j in range(i, i + lanes_left(p - i) if self.norms else i):
+                self.matrix[j * (p + 1)] = round(self.matrix[j * (p + 1)])  # exactly 1, or NaN
 
-    cdef object finish(self, comoments):
-        cdef Py_ssize_t p = len(comoments)
-        self.matrix = doubles(comoments, p * p)
-        self.cut(p, 3 * p, task_length(p, 3 * p, 1))
+    cdef inline void mirror_square(self, Py_ssize_t i, Py_ssize_t j, int rows,
+                                   int columns) noexcept nogil:
+        cdef Py_ssize_t p = self.p
+        cdef double* upper = self.matrix + i * p + j
+        cdef double* lower = self.matrix + j * p + i
+        cdef vec square[LANES]
+        cdef int k
+        for k in range(LANES):
+            square[k] = load_first(upper + k * p, columns) if k < rows else zero()
+            if k < rows and (self.norms or self.degrees):
+                square[k] = self.statistic(square[k], i + k, j, columns)
+                store_first(upper + k * p, square[k], columns)
+        transpose(square)
+        for k in range(LANES):
+            if k < columns:
+                store_first(lower + k * p, square[k], k if i == j else rows)
+
+    cdef inline vec statistic(self, vec xy, Py_ssize_t i, Py_ssize_t j, int count) noexcept nogil:
+        if self.norms:
+            return correlation(xy, splat(self.norms[i]), load_first(self.norms + j, count))
+        if self.scales:
+            return covariance(xy, splat(self.degrees), splat(self.scales[i]),
+                              load_first(self.scales + j, count))
+        return covariance(xy, splat(self.degrees), splat(1), splat(1))
+
+    cdef int mirror(self, double* matrix, Py_ssize_t p) except -1:
+        cdef Py_ssize_t bands = divide_up(p, LANES)
+        self.matrix, self.p = matrix, p
+        self.cut(bands, 3 * LANES * p, task_length(bands, 3 * LANES * p, 1))
         self.run()
-        return comoments
+
+
+cdef int fill_in(double* matrix, Py_ssize_t width, Py_ssize_t p) except -1:
+    """Make a whole matrix of a padded upper triangle."""
+    close_up_upper(matrix, width, p, NULL, NULL)
+    (<Mirroring>Mirroring.__new__(Mirroring)).mirror(matrix, p)
+
+
+def to_symmetric(upper):
+    (<Mirroring>Mirroring.__new__(Mirroring)).mirror(doubles(upper, upper.size), len(upper))
+    return upper
 
 
 def to_covariances(comoments, scales, double count, double weight, double divisor, double ddof):
-    cdef Finishing job = Finishing.__new__(Finishing)
+    cdef Mirroring job = Mirroring.__new__(Mirroring)
     cdef Py_ssize_t j, p = len(comoments)
     cdef const double* scale = doubles(scales, p)
     job.degrees = lane(degrees(splat(count), splat(weight), splat(divisor), ddof), 0)
     for j in range(p):
         if scale[j] != 1:
             job.scales = scale
-    return job.finish(comoments)
+    job.mirror(doubles(comoments, p * p), p)
+    return comoments
 
 
 def to_correlations(comoments):
-    cdef Finishing job = Finishing.__new__(Finishing)
+    cdef Mirroring job = Mirroring.__new__(Mirroring)
     sizes = diagonal_roots(comoments)
-    job.norms = doubles(sizes, len(comoments))
-    return job.finish(comoments)
+    cdef Py_ssize_t p = len(comoments)
+    job.norms = doubles(sizes, p)
+    job.mirror(doubles(comoments, p * p), p)
+    return comoments
 
 
 def diagonal_roots(comoments):

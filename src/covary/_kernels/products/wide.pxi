@@ -105,7 +105,7 @@ def wide_products(Table table not None, roots, shift, factors, Py_ssize_t p):
     while job.stop < p:
         job.column, job.stop = job.stop, min(job.stop + step, p)
         job.run()
-    fill_in(job.out, job.padded, n, NULL, NULL)
+    fill_in(job.out, job.padded, n)
     return ndarray((n, n), buffer=result)
 
 
