@@ -502,7 +502,7 @@ def test_polars_columns_that_are_stored_as_numbers_are_refused(odd, others):
 
 
 def test_polars_is_read_without_its_private_names(monkeypatch, columns):
-    def missing(series):
+    def missing(*arguments):
         raise AttributeError("to_numpy_view")
 
     monkeypatch.setattr(covary._kernels, "view_polars", missing)

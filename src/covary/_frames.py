@@ -155,7 +155,7 @@ def _read_polars(polars: Any, values: Any, argument: str) -> Frame | None:
             return [block], block.shape, name and [name], None
         return _column(block or _polars_column(polars, values, argument), len(values), name)
     if isinstance(values, polars.DataFrame):
-        if (matrix := _short_polars_matrix(polars, values)) is not None:
+        if (matrix := _short_polars_matrix(values)) is not None:
             return [matrix], matrix.shape, values.columns, None
         return _table(
             _view_polars(values, values.width),
@@ -173,7 +173,8 @@ def _view_polars(values: Any, columns: int | None) -> list[Block | None]:
     """The public ways to a column take longer than a pass over thousands of its rows, and a
     frame's own Arrow stream joins its chunks. They remain for a release that lacks these names."""
     try:
-        return _kernels.view_polars([values._s] if columns is None else values._df.get_columns())
+        series = [values._s] if columns is None else values._df.get_columns()
+        return _kernels.view_polars(series, _plain_polars_types())
     except AttributeError:
         return [None] * (1 if columns is None else columns)
 
@@ -187,35 +188,34 @@ def bare(values: Any) -> Any:
     return values
 
 
-def _short_polars_matrix(polars: Any, frame: Any) -> Any:
+def _short_polars_matrix(frame: Any) -> Any:
     """A copy of many short columns of one type, which is made sooner than a view of each.
     `to_numpy` would use polars' threads, and so hang after `fork`."""
-    rows, columns = frame.shape
-    if not (0 < rows <= 200 and columns >= 16):
-        return None
-    kinds = set(map(type, frame.dtypes))
-    if len(kinds) > 1 or not kinds <= _plain_polars_types(polars):
+    (rows, columns), plain = frame.shape, _plain_polars_types()
+    kinds = set(map(type, frame.dtypes)) if 0 < rows <= 200 and columns >= 16 else set()
+    if len(kinds) != 1 or not kinds <= plain:
         return None
     try:
-        (block,) = _kernels.view_polars([frame._df.unpivot(None, [], None, None).to_series(1)])
+        stacked = frame._df.unpivot(None, [], None, None).to_series(1)
     except (AttributeError, TypeError):  # another release's private names
         return None
-    stacked = None if block is None else joined(block)
-    if stacked is None or stacked.dtype != held_chunks(block)[0].dtype:  # integers with nulls
-        return None
-    return stacked.reshape(columns, rows).T
+    (block,) = _kernels.view_polars([stacked], plain)
+    if block is None or (array := joined(block)).dtype != held_chunks(block)[0].dtype:
+        return None  # integers with nulls would become floats
+    return array.reshape(columns, rows).T
 
 
 @cache
-def _plain_polars_types(polars: Any) -> frozenset[type]:
+def _plain_polars_types() -> frozenset[type]:
     """Those that NumPy has too."""
+    polars = sys.modules["polars"]
     names = [f"{kind}{bits}" for kind in ("Int", "UInt", "Float") for bits in (8, 16, 32, 64)]
     return frozenset(getattr(polars, name) for name in ("Boolean", *names) if hasattr(polars, name))
 
 
 def _polars_column(polars: Any, column: Any, what: str) -> Block:
     dtype = column.dtype
-    if type(dtype) in _plain_polars_types(polars):
+    if type(dtype) in _plain_polars_types():
         chunks = column.get_chunks() if column.n_chunks() > 1 else [column]
         return _chunked(list(map(_polars_chunk, chunks)))
     if isinstance(dtype, polars.List):

@@ -142,15 +142,12 @@ class Inference:
         s = self.solution
         if s.whitener is None:
             return np.full(table.rows, np.nan)
-        design = self._design.kernel
         if self.robust is None:
-            errors = design.lengths(table)
+            errors = self._design.kernel.lengths(table)
         else:
             errors = np.empty((table.rows, len(self.robust)))
             for rows in row_slices(table):
-                errors[rows] = self._relative_errors(
-                    design.apply(table, False, rows.start, rows.stop)
-                )
+                errors[rows] = self._relative_errors(self._design(table, rows.start, rows.stop))
         if s.dependence:
             with np.errstate(over="ignore", invalid="ignore"):
                 for rows, centred in row_blocks(table, s.shift()):
@@ -235,15 +232,14 @@ class Inference:
     def _weighted_blocks(self, rows: Rows, exact: bool) -> Iterator[tuple[Floats, Floats]]:
         """The whitened design and the standardised residuals of the rows that were used."""
         s, p = self.solution, len(self.solution.coef)
-        shift = s.factor.shift(centred=s.fits_intercept)
-        whiten, predictors = self._design.kernel.apply, rows.X.table()
+        shift, predictors = s.factor.shift(centred=s.fits_intercept), rows.X.table()
         deviation = np.where(self.residual_std > 0, self.residual_std, 1)
         for block, centred in row_blocks(rows.table, shift):
             weights = np.ones(len(centred)) if rows.weights is None else rows.weights[block]
             used = (weights > 0) & (~np.isnan(centred).any(axis=1) if rows.omit else True)
             roots = np.sqrt(weights[used, None] * np.float64(rows.unit))
             centred = centred if used.all() else centred[used]
-            design = whiten(predictors, False, block.start, block.stop)[used]
+            design = self._design(predictors, block.start, block.stop)[used]
             if exact:
                 errors = exact_residuals(rows, shift, s.coef, block)[used]
             else:

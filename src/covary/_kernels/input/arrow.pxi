@@ -163,7 +163,7 @@ def borrow(capsule, bint table):
         schema.release(&schema)
 
 
-def view_polars(list columns):
+def view_polars(list columns, frozenset plain_types):
     """A block or None for each of polars' compiled series, as `borrow` gives. Asking for an array
     takes a third of the time of a stream, but hides the nulls."""
     cdef list blocks = []
@@ -171,9 +171,9 @@ def view_polars(list columns):
         return [None] * len(columns)  # before polars 1.3, a view of dates can crash
     for column in columns:
         view = None if column.null_count() else column.to_numpy_view()
-        if view is None:
+        if view is None and type(column.dtype()) in plain_types:  # a stream of objects can abort
             view = borrow(column.__arrow_c_stream__(), False)[0]
-        elif view.ndim != 1 or view.dtype not in PLAIN_TYPES:
+        elif view is not None and (view.ndim != 1 or view.dtype not in PLAIN_TYPES):
             view = None
         blocks.append(view)
     return blocks

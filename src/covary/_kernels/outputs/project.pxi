@@ -1,34 +1,7 @@
 # Centred rows times a matrix, plus a bias: predictions, scores, and rows from their scores.
 
-cdef enum Route:
-    # Vectors multiply the rows where they lie, and tiles a centred copy of them.
-    VECTORS, FLOAT_VECTORS, TILES, FLOAT_TILES
-
-
-cdef Route route_for(Table table, Py_ssize_t outputs, bint single) noexcept:
-    """Vectors add up along each row, or have their results turned, for every output. Tiles pay
-    once, for the copy. The limits are where the two were measured to break even."""
-    cdef Py_ssize_t p = table.columns, most
-    cdef bint in_place = single and all_float32(table)
-    if table.by_rows and goes_by_rows(table.blocks):
-        most = min(1 + (p + 8) // 16, LANES + in_place * min(p // 128, 8))
-        if outputs <= most:
-            return FLOAT_VECTORS if in_place and p >= 2 * FLOAT_LANES else VECTORS
-        return FLOAT_TILES if in_place or (single and outputs > LANES) else TILES
-    if outputs <= min(2 * p, 4 * LANES if in_place else 3 * LANES // 2):
-        return FLOAT_VECTORS if in_place else VECTORS
-    return FLOAT_TILES if single and outputs > LANES else TILES
-
-
-cdef bint all_float32(Table table) noexcept:
-    """Whether `matvec` finds every value as a float32, where it lies."""
-    cdef Py_ssize_t j
-    cdef const Chunk* chunk
-    for j in range(table.block_count):
-        chunk = table.blocks[j].chunks
-        if chunk.kind != FLOAT32 or chunk.view.strides[goes_by_rows(&table.blocks[j])] != 4:
-            return False
-    return table.chunk_count == table.block_count
+include "layout.pxi"
+include "limits.pxi"
 
 
 cdef inline void output_tile(const double* panel, const vector* matrix, Product shape,
@@ -86,63 +59,12 @@ cdef void output_rows(const double* panel, Py_ssize_t width, Py_ssize_t rows, Py
             j += vectors
 
 
-@cython.final
-cdef class LaidOut:
-    """A map's arrays in the order and the precision of one route."""
-    cdef Arena arena
-    cdef Shift shift
-    cdef double* padded  # for tiles, the rows of the matrix and then the bias
-    cdef float* means  # for float32 tiles: the nearest to each mean, and then what they lack
-    cdef Matvec vectors
-
-    cdef int for_tiles(self, Table matrix, const double* bias, bint single) except -1:
-        cdef Py_ssize_t i, j, p = matrix.rows, k = matrix.columns, width = round_up(k, PADDING)
-        self.padded = self.arena.take((p + 1) * width)
-        for i in range(p + 1):
-            for j from width - PADDING <= j < width by LANES:
-                store(self.padded + i * width + j, zero())
-        for j from 0 <= j < k by PLAIN_SHIFT:
-            read(matrix, 0, p, j, min(k - j, <Py_ssize_t>PLAIN_SHIFT), no_shift(), self.padded + j,
-                 width)
-        memcpy(self.padded + p * width, bias, k * sizeof(double))
-        if single:
-            narrow_in_place(self.padded, (p + 1) * width)
-            self.means = <float*>self.arena.take(p)
-            for j in range(p):
-                self.means[j] = <float>self.shift.origin[j]
-                self.means[p + j] = <float>(
-                    self.shift.origin[j] - self.means[j] + self.shift.offset[j])
-
-    cdef int for_vectors(self, Table matrix, double* bias, bint single) except -1:
-        """What the origin lacks of the mean is made up for in the bias."""
-        cdef Py_ssize_t j, p = matrix.rows, k = matrix.columns, width = round_up(p, PADDING)
-        cdef double* origin = self.arena.take((2 + k) * width)
-        cdef double* lacking = origin + (1 + k) * width
-        cdef double* coef = origin + width
-        for j in range(p):
-            origin[j] = <float>self.shift.origin[j] if single else self.shift.origin[j]
-            lacking[j] = (self.shift.origin[j] - origin[j]) + self.shift.offset[j]
-        for j in range(k):
-            read_column(matrix, 0, p, j, no_centre(), coef + j * width)
-            bias[j] -= dot(lacking, coef + j * width, p)
-        if single:
-            narrow_in_place(origin, (1 + k) * width)
-            coef = origin + width // 2
-        self.vectors = Matvec(<char*>origin, <char*>coef, NULL, bias, k, width, 0, single, False,
-                              False, False, 0)
-
-
-cdef inline void narrow_in_place(double* values, Py_ssize_t count) noexcept nogil:
-    """To float32, in whole vectors."""
-    cdef Py_ssize_t i
-    for i from 0 <= i < count by LANES:
-        store_floats(<float*>values + i, load(values + i))
-
-
-cdef void centre_singles(const Patch* source, Py_ssize_t rows, const float* means, double* panel,
+cdef void centre_singles(const Patch* source, Py_ssize_t rows, LaidOut laid_out, double* panel,
                          Py_ssize_t width) noexcept nogil:
     """Copy float32 rows, centred, to the start of each row of a panel."""
     cdef Py_ssize_t i, j, p = source.columns
+    cdef const float* origin = <float*>laid_out.origin
+    cdef const float* lacking = <float*>laid_out.lacking
     cdef const float* values
     cdef int count
     for i in range(rows):
@@ -150,8 +72,8 @@ cdef void centre_singles(const Patch* source, Py_ssize_t rows, const float* mean
         for j from 0 <= j < p by FLOAT_LANES:
             count = min(p - j, <Py_ssize_t>FLOAT_LANES)
             (<fvec*>(<float*>(panel + i * width) + j))[0] = (
-                load_first_singles(values + j, count) - load_first_singles(means + j, count)
-                - load_first_singles(means + p + j, count))
+                load_first_singles(values + j, count) - load_first_singles(origin + j, count)
+                - load_first_singles(lacking + j, count))
 
 
 cdef void side_by_side(const real* runs, Py_ssize_t step, Py_ssize_t count, Py_ssize_t rows,
@@ -163,23 +85,6 @@ cdef void side_by_side(const real* runs, Py_ssize_t step, Py_ssize_t count, Py_s
         for k in range(LANES):
             some[k] = runs + min(j + k, count - 1) * step
         interleave(some, lanes_left(count - j), rows, no_centre(), out + j, count)
-
-
-cdef void lengths_across(const double* runs, Py_ssize_t step, Py_ssize_t count, Py_ssize_t rows,
-                         double* out) noexcept nogil:
-    """The norms of the rows that `side_by_side` would make."""
-    cdef Py_ssize_t i, j
-    cdef vec x, squares
-    cdef int filled
-    for i from 0 <= i < rows by LANES:
-        squares, filled = zero(), lanes_left(rows - i)
-        for j in range(count):
-            x = load_first(runs + j * step + i, filled)
-            squares = muladd(x, x, squares)
-        store_first(out + i, root(squares), filled)
-        if any_lane(~(less(splat(1e-280), squares) & less(squares, splat(1e280)))):
-            for j in range(i, i + filled):
-                out[j] = norm_of(runs + j, count, step)
 
 
 @cython.final
@@ -239,11 +144,11 @@ cdef class ProjectJob(Job):
     cdef void fill_by_tiles(self, Py_ssize_t row, Patch out, double* panel,
                             Lookahead* ahead) noexcept nogil:
         cdef Py_ssize_t i, p = self.table.columns, width = self.width, rows = out.rows
-        cdef const double* matrix = self.laid_out.padded
+        cdef const double* matrix = self.laid_out.values
         cdef Patch source = patch_at(self.table.blocks, row, 0)
         if (self.route == FLOAT_TILES and source.rows >= rows and source.columns == p
                 and source.kind == FLOAT32 and has_float_rows(&source)):
-            centre_singles(&source, rows, self.laid_out.means, panel, width)
+            centre_singles(&source, rows, self.laid_out, panel, width)
         else:
             read(self.table, row, rows, 0, p, self.laid_out.shift, panel, width)
             for i in range(rows if self.route == FLOAT_TILES else 0):
@@ -260,14 +165,14 @@ cdef class ProjectJob(Job):
                         ahead)
 
     cdef int fill(self) except -1:
-        cdef Py_ssize_t thread, n = self.out.rows, p = self.table.columns, k = self.out.columns
+        cdef Py_ssize_t thread, n = self.out.rows, p = self.table.columns
+        cdef Py_ssize_t k = self.laid_out.vectors.vectors
         cdef bint tiles = self.route >= TILES
-        k = k if tiles else self.laid_out.vectors.vectors
         cdef double cost = 2 + p + 1.5 * k + p / 5.0 * round_up(k, LANES if tiles else 1)
         if tiles:
             self.cut(n, cost, round_up(task_length(n, cost, 8), 8))
             self.width = panel_width(p)
-            self.height = max(OUTPUT_PANEL // self.width // 8 * 8, 32 if self.table.by_rows else 128)
+            self.height = max(OUTPUT_PANEL // self.width, 32 if self.table.by_rows else 128) & -8
         else:
             self.cut(n, cost, matvec_task(self.table, n, cost))
             self.height = min(matvec_height(self.table, False), max(2048 // k // 64 * 64, 256))
@@ -330,48 +235,7 @@ cdef class Projector:
         job.table, job.row, job.lengths = table, row, lengths
         job.checked, job.finite = self.checked, True
         job.route = VECTORS if lengths else route_for(table, k, narrow and self.float32_will_do)
-        job.laid_out = self.layouts[job.route] or self.lay_out(job.route)
+        job.laid_out = self.layouts[job.route] = self.layouts[job.route] or LaidOut(
+            self.shift, self.matrix, self.bias, job.route, self.checked)
         job.fill()
         return out if job.finite else None
-
-    cdef LaidOut lay_out(self, Route route):
-        cdef Py_ssize_t p = self.matrix.rows, k = self.matrix.columns
-        cdef LaidOut new = LaidOut.__new__(LaidOut)
-        cdef Table biases
-        new.arena = Arena(self.checked)
-        new.shift = no_shift_for(p, new.arena) if self.shift is None else shift_in(self.shift, p)
-        cdef double* bias = new.arena.take(k)
-        if isinstance(self.bias, float):
-            fill_with(self.bias, bias, k)
-        else:
-            biases = Table([self.bias])
-            assert biases.rows == k
-            read_column(biases, 0, k, 0, no_centre(), bias)
-        if route < TILES:
-            new.for_vectors(self.matrix, bias, route == FLOAT_VECTORS)
-        else:
-            new.for_tiles(self.matrix, bias, route == FLOAT_TILES)
-        self.layouts[route] = new
-        return new
-
-
-def limits_around(estimates, errors, bint observed, deviations, double quantile):
-    """Lower and upper limits in a last axis, for rows of estimates of each target. `errors` has a
-    column for every target or one for all, in units of their `deviations`. A value that is to be
-    `observed` has an error of 1 besides."""
-    cdef Matrix middle = matrix_in(estimates), spread = matrix_in(errors)
-    cdef const double* units = doubles(deviations, middle.columns)
-    assert spread.rows == middle.rows and spread.columns in (1, middle.columns)
-    cdef Py_ssize_t i, j, size = 2 * middle.rows * middle.columns
-    limits = new_array(estimates.shape + (2,), NUMPY_TYPES[FLOAT64], size * sizeof(double))
-    cdef double* out = doubles(limits, size)
-    cdef double reach
-    for i in range(middle.rows):
-        for j in range(middle.columns):
-            reach = entry(spread, i, j if spread.columns > 1 else 0)[0]
-            if observed and reach < 1e100:
-                reach = sqrt(1 + reach * reach)
-            reach = reach * units[j] * quantile
-            out[0], out[1] = entry(middle, i, j)[0] - reach, entry(middle, i, j)[0] + reach
-            out += 2
-    return limits

@@ -40,12 +40,21 @@ cdef class SeriesJob(Job):
             j += strip.columns
 
     cdef void finish_strip(self, Strip* strip) noexcept nogil:
-        cdef Py_ssize_t j, vectors = round_up(strip.columns, LANES) // LANES
+        """Among many short series a few are near-perfect by chance: only the stretch that holds
+        those is measured again."""
+        cdef Py_ssize_t j, first = strip.columns, stop = 0
         cdef Summary* lines = strip.summaries
-        if self.residuals and needs_refit(lines, strip.columns):
-            summarise_residuals(self.x, self.y, self.weights, strip, lines, lines + vectors)
-            for j in range(vectors):
-                refit(&lines[j], &lines[vectors + j])
+        cdef Summary* residuals = lines + divide_up(strip.columns, LANES)
+        cdef Strip stretch = strip[0]
+        for j from 0 <= j < strip.columns * self.residuals by LANES:
+            if needs_refit(lines + j // LANES, lanes_left(strip.columns - j)):
+                first, stop = min(first, j), min(j + LANES, strip.columns)
+        if stop:
+            stretch.column, stretch.columns = strip.column + first, stop - first
+            summarise_residuals(self.x, self.y, self.weights, &stretch, lines + first // LANES,
+                                residuals)
+            for j from first <= j < stop by LANES:
+                refit(lines + j // LANES, residuals + (j - first) // LANES)
         self.emit_all(lines, strip.column, strip.columns)
 
     cdef void emit_all(self, const Summary* summaries, Py_ssize_t column,
