@@ -10,8 +10,8 @@ import covary
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
 
-# Vectors, windows added up directly, runs of short segments, and one to three pieces of a tail.
-LENGTHS = [1, 2, 3, 8, 9, 17, 18, 19, 20, 255, 256, 257, 1023, 1024, 1025, 1026, 2048, 2049, 3073]
+# Vectors; several windows to a run, or one; and middles of one or more runs, with rows to spare.
+LENGTHS = [1, 2, 3, 8, 9, 42, 43, 64, 65, 127, 128, 129, 256, 257, 383, 1023, 1024, 1025, 3073]
 MODES = ["plain", "gaps", "late gap", "long gaps", "weights"]
 OFFSET = 2.0**40
 
@@ -85,9 +85,9 @@ def test_rolling_windows_of_every_length(mode, rng):
         check_every_row(windows, sums_from(starts_of(length, 9001)), *data)
 
 
-@pytest.mark.parametrize("length", [5, 19, 1025])
+@pytest.mark.parametrize("length", [5, 128, 129, 1025])
 def test_series_of_every_length(length, rng):
-    for n in [*range(1, 12), 1024, 1025, 1026, 2047, 2048, 2049, 2050]:
+    for n in [*range(1, 12), 127, 128, 129, 1024, 1025, 1026, 2047, 2048, 2049, 2050]:
         windows = covary.rolling(length, min_count=1)
         check_every_row(windows, sums_from(starts_of(length, n)), *whole_numbers(rng, n, "plain"))
 
@@ -97,7 +97,7 @@ def test_spans_of_uneven_times(mode, rng):
     steps = rng.integers(3, size=9001)
     steps[3000:4500], steps[[700, 7000]] = 0, 2000  # a burst, and jumps that empty a window
     times, data = steps.cumsum(), whole_numbers(rng, 9001, mode)
-    for span in [1, 20, 1024, 3000]:
+    for span in [1, 20, 110, 1024, 3000]:
         starts = np.searchsorted(times, times - span, "right")
         check_every_row(covary.rolling(span, times=times), sums_from(starts), *data)
 
@@ -110,11 +110,11 @@ def test_expanding_windows(mode, rng):
 
 
 @pytest.mark.parametrize("timed", [False, True])
-@pytest.mark.parametrize("mode", ["plain", "late gap", "weights"])
+@pytest.mark.parametrize("mode", ["plain", "gaps", "late gap", "weights"])
 def test_half_lives_of_every_size(mode, timed, rng):
     data = whole_numbers(rng, 2100, mode)
     times = rng.integers(3, size=2100).cumsum() if timed else np.arange(2100)
-    for halflife in [1, 7.5, 103, 1e18]:
+    for halflife in [1, 9, 9.2, 103, 1e18]:
         windows = covary.ewm(halflife, times=times if timed else None)
         check_every_row(windows, faded_sums(times, halflife), *data)
 
@@ -137,8 +137,16 @@ def test_tasks_join_up_with_the_same_bits(length, rng):
     np.testing.assert_array_equal(results[1:], results[:2])
 
 
+@pytest.mark.parametrize("span", [7, 300, 5000])
+def test_tasks_join_up_in_time(span, rng):
+    times = rng.integers(3, size=70_001).cumsum()
+    starts = np.searchsorted(times, times - span, "right")
+    data = whole_numbers(rng, 70_001, "late gap")
+    check_every_row(covary.rolling(span, times=times), sums_from(starts), *data)
+
+
 @pytest.mark.parametrize("layout", ["C", "F"])
-@pytest.mark.parametrize("columns", [2, 16, 17])
+@pytest.mark.parametrize("columns", [2, 7, 16, 17, 35])
 def test_columns_that_take_turns_keep_their_own_state(columns, layout, rng):
     X = np.column_stack([whole_numbers(rng, 9001, MODES[j % 4])[0] for j in range(columns)])
     X += np.arange(columns) * OFFSET
@@ -176,7 +184,7 @@ def test_a_value_counts_in_exactly_its_own_windows(length, value, rng):
 
 @pytest.mark.parametrize("length", [5, 20, 1100])
 def test_an_outlier_before_a_gap_leaves_no_trace_in_a_mean(length, rng):
-    """A segment that starts with a gap borrows the row before as its origin."""
+    """The row before a gap is the origin of the sums that end there."""
     x = whole_numbers(rng, 4 * length, "plain")[0]
     x[2 * length : 2 * length + 2] = np.nan
     expected = statistics_from(sums_from(starts_of(length, len(x))), x, x, None).mean
@@ -191,6 +199,14 @@ def test_a_mean_forgets_an_outlier_in_its_first_row(timed, rng):
     expected = statistics_from(faded_sums(times, 1), x, x, None).mean
     result = covary.ewm(1, times=times if timed else None).mean(x)
     assert_near(result, expected, 1e-9, np.abs(expected) + 1)
+
+
+@pytest.mark.parametrize("gap", [100, 300, 700])
+def test_an_outlier_fades_through_a_gap(gap, rng):
+    x, times = rng.standard_normal(1500), np.arange(1500)
+    x[499], x[500 : 500 + gap] = 1e12, np.nan
+    expected = statistics_from(faded_sums(times, 10), x, x, None).mean
+    assert_near(covary.ewm(10).mean(x), expected, 1e-11, np.abs(expected) + 1)
 
 
 def hard_series(kind, rng, n):

@@ -175,6 +175,8 @@ def _check_rows(window: Any) -> int:
 
 
 def _least(min_count: int | None, default: int = 1) -> float:
+    if type(min_count) is int and min_count >= 0:
+        return min_count
     return default if min_count is None else check_number("min_count", min_count)
 
 

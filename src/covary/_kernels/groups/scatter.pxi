@@ -115,7 +115,7 @@ cdef class Scatter(Job):
     cdef void doubt(self, mask lanes, Py_ssize_t first, int count) noexcept nogil:
         cdef int k
         for k in range(count if any_lane(lanes) else 0):
-            if lane(keep(lanes, splat(1)), k):
+            if has_lane(lanes, k):
                 self.doubts[first + k] = True
                 atomic_store(&self.doubted, True)
 

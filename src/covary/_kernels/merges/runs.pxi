@@ -118,6 +118,7 @@ cdef void fetch(Walker walker, Buffer* buffer, Runs* runs) noexcept nogil:
     """Bring runs of at most MAX_RUN rows into the buffer's panels."""
     cdef Py_ssize_t slot, first = walker.x.rows, stop = 0
     cdef Py_ssize_t at[LANES]
+    cdef const double* values[LANES]
     cdef int k
     runs.longest = 0
     for k in range(LANES):
@@ -143,25 +144,65 @@ cdef void fetch(Walker walker, Buffer* buffer, Runs* runs) noexcept nogil:
         if (slot < walker.inputs or (walker.weighted if slot == walker.inputs else
                                      walker.fades is not None if slot == walker.inputs + 1 else
                                      buffer.rounded)):
-            lay_side_by_side(buffer.values + slot * BUFFER, at, runs.longest,
-                             buffer.panels + slot * RUN_PANEL)
+            for k in range(LANES):
+                values[k] = buffer.values + slot * BUFFER + at[k]
+            lay_side_by_side(values, runs.longest, buffer.panels + slot * RUN_PANEL)
 
 
-cdef inline void lay_side_by_side(const double* values, const Py_ssize_t* at, Py_ssize_t rows,
-                                  double* panel) noexcept nogil:
+cdef void lay_side_by_side(const double** values, Py_ssize_t rows, double* panel) noexcept nogil:
     cdef vec square[LANES]
     cdef Py_ssize_t i
     cdef int k
     for i from 0 <= i < rows by LANES:
         for k in range(LANES):
-            square[k] = load(values + at[k] + i)
+            square[k] = load(values[k] + i)
         transpose(square)
         for k in range(LANES):
             store(panel + (i + k) * LANES, square[k])
 
 
+cdef inline void write_square(const vec* results, double* out,
+                              const Py_ssize_t* rows) noexcept nogil:
+    """Alone, this stays in registers: stores are what writing has too many of."""
+    cdef vec square[LANES]
+    cdef int k
+    for k in range(LANES):
+        square[k] = results[k]
+    transpose(square)
+    for k in range(LANES):
+        store(out + rows[k], square[k])
+
+
+cdef void write_runs(const Runs* runs, const Py_ssize_t* wanted, const vec* results,
+                     double* out) noexcept nogil:
+    """Put each lane of a panel of results at its run's rows, from the first that is wanted."""
+    cdef vec square[LANES]
+    cdef Py_ssize_t i, j, row, first = 0, stop = runs.longest  # of the rows that all lanes have
+    cdef int k
+    for k in range(LANES):
+        first, stop = max(first, wanted[k] - runs.first[k]), min(stop, runs.length[k])
+    for i from 0 <= i < runs.longest by LANES:
+        if first <= i <= stop - LANES:
+            write_square(results + i, out + i, runs.first)
+            continue
+        for k in range(LANES):
+            square[k] = results[i + k]
+        transpose(square)
+        for k in range(LANES):
+            row = runs.first[k] + i
+            if row >= wanted[k]:
+                store_first(out + row, square[k], lanes_left(max(runs.length[k] - i, 0)))
+            else:
+                for j in range(wanted[k] - row, lanes_left(runs.length[k] - i)):
+                    out[row + j] = lane(results[i + j], k)
+
+
 cdef inline vec input_at(const double* panels, Py_ssize_t slot, Py_ssize_t i) noexcept nogil:
     return load(panels + slot * RUN_PANEL + i * LANES)
+
+
+cdef inline bint has_lane(mask lanes, int k) noexcept nogil:
+    return any_lane(lanes & lanes_in(1 << k))
 
 
 cdef inline vec gathered(const double* values, const Py_ssize_t* at) noexcept nogil:

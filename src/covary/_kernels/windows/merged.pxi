@@ -90,41 +90,6 @@ cdef void slide_by_steps(Walker walker, const Slider* slider, vec* prefix) noexc
             slider.results[f * slider.height + i] = fields[f]
 
 
-cdef inline void write_square(const vec* results, double* out,
-                              const Py_ssize_t* rows) noexcept nogil:
-    """Alone, this stays in registers: stores are what writing has too many of."""
-    cdef vec square[LANES]
-    cdef int k
-    for k in range(LANES):
-        square[k] = results[k]
-    transpose(square)
-    for k in range(LANES):
-        store(out + rows[k], square[k])
-
-
-cdef void write_segments(const Segments* s, const vec* results, double* out) noexcept nogil:
-    """Put each lane of a panel of results at its segment's rows."""
-    cdef vec square[LANES]
-    cdef Py_ssize_t i, j, row, first = 0, stop = s.heads.longest  # of the rows that all lanes have
-    cdef int k
-    for k in range(LANES):
-        first, stop = max(first, s.first[k] - s.heads.first[k]), min(stop, s.heads.length[k])
-    for i from 0 <= i < s.heads.longest by LANES:
-        if first <= i <= stop - LANES:
-            write_square(results + i, out + i, s.heads.first)
-            continue
-        for k in range(LANES):
-            square[k] = results[i + k]
-        transpose(square)
-        for k in range(LANES):
-            row = s.heads.first[k] + i
-            if row >= s.first[k]:
-                store_first(out + row, square[k], lanes_left(max(s.heads.length[k] - i, 0)))
-            else:
-                for j in range(s.first[k] - row, lanes_left(s.heads.length[k] - i)):
-                    out[row + j] = lane(results[i + j], k)
-
-
 cdef void slide_column(Walker walker, Slider* slider, const double* tree, Py_ssize_t row,
                        Py_ssize_t stop) noexcept nogil:
     cdef double* out = walker.answer.data + walker.column * walker.x.rows
@@ -138,7 +103,8 @@ cdef void slide_column(Walker walker, Slider* slider, const double* tree, Py_ssi
         fetch(walker, &walker.tails, &s.tails)
         slide_by_steps(walker, slider, middle)
         for f in range(walker.answer.fields):
-            write_segments(s, slider.results + f * slider.height, out + f * walker.answer.size)
+            write_runs(&s.heads, s.first, slider.results + f * slider.height,
+                       out + f * walker.answer.size)
 
 
 def slide(Walker walker not None, Py_ssize_t longest, starts, tree, Py_ssize_t column,

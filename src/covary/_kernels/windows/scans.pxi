@@ -1,327 +1,243 @@
-# Running sums along consecutive rows, a vector of rows at a time: what windows are made of.
+# Sums of a different run of rows in each lane: what windows are made of.
+#
+# Sums are taken about an origin that is one of their own rows, or the mean of a fair share of
+# them. So they cannot cancel by much, and a row that has left a window leaves no trace in it.
 
 cdef enum:
-    PIECE = 1024  # rows that are scanned at a time
-    SPAN = 2 * PIECE  # rows that are read at a time
-    SPAN_ROOM = SPAN + 3 * LANES
-    YS = SPAN_ROOM  # how far the other inputs lie after x
-    WEIGHTS = 2 * SPAN_ROOM
-    RATES = 3 * SPAN_ROOM
-    SHORT_RUN = 256  # rows of short segments that are scanned at a time, and at most one more
-    PIECE_ROOM = PIECE + SHORT_RUN + 8
-
-cdef enum:
-    # The vectors of a `Sums`. A window has its origins stored in place of the `bits`.
-    COUNTS, TOTALS, PAIR_SUMS, X_FIRSTS, X_SECONDS, X_ORIGINS, Y_FIRSTS, Y_SECONDS, Y_ORIGINS, XYS
+    MOST_STEPS = 128  # rows in a run
+    PANEL = LANES * (3 * MOST_STEPS + 9)  # doubles: a tail, which may be two runs long, and a run
+    YS = PANEL  # how far the other inputs' panels lie after x's
+    WEIGHTS = 2 * PANEL
+    RATES = 3 * PANEL
 
 
 cdef struct Mode:
-    # Which sums are kept. Constant flags give each case its own loop.
-    bint squares, paired
-    bint counted  # whether rows may be absent, so that their count has to be summed too
+    # Constants, which give each case its own loops.
+    Statistic statistic
+    bint counted  # whether rows may be absent, or windows differ in length
     bint fading
-    bint general  # whether weights and rates of fading may be given row by row
+    bint general  # whether weights and rates may be given row by row, and have any size
 
 
-cdef struct Span:
-    # Consecutive rows as float64: x, y, the weights and the rates of fading.
-    # Vectors may run past either end, in lanes that are ignored.
-    double* values
-    Py_ssize_t first, stop
-    bint gaps, extreme  # whether any value is NaN, or beyond what plain sums can hold
+cdef struct Options:
+    vec rate
+    vec gap_bits  # all ones if NaN is a gap, and zeros if it is a value
+    bint has_weights, has_rates
 
 
-cdef struct Source:
-    vec x_origin, y_origin, rate
-    bint omit, has_weights, has_rates
+cdef struct Deviations:
+    vec origin, first, second
 
 
-cdef inline bint is_weighted(Mode mode) noexcept nogil:
+cdef struct Partial:
+    # The sums of part of a window. Without weights, `weight` is the count.
+    vec count, weight, pairs
+    Deviations x, y
+    vec xy
+    vec outgrown_at  # the weight at which too little of it has had a say in the origins
+
+
+cdef enum Copy:
+    EVERY_LANE, FIRST_LANE, FIRST_TO_EVERY_LANE, GATHERED_LANES
+
+
+cdef inline bint is_paired(Mode mode) noexcept nogil:
+    return mode.statistic >= COV
+
+
+cdef inline bint has_squares(Mode mode) noexcept nogil:
+    return mode.statistic not in (MEAN, COV)
+
+
+cdef inline bint has_weights(Mode mode) noexcept nogil:
     return mode.fading or mode.general
 
 
-cdef inline bint is_usable(const Source* source, const double* row, Mode mode) noexcept nogil:
-    return row[0] == row[0] and (not mode.paired or row[YS] == row[YS]) and (
-        not (mode.general and source.has_weights) or row[WEIGHTS] > 0)
+cdef inline void copy_field(vec* out, const vec* field, bint wanted, Copy how,
+                            const Py_ssize_t* places) noexcept nogil:
+    if wanted and how == FIRST_LANE:
+        (<double*>out)[0] = lane(field[0], 0)
+    elif wanted and how == FIRST_TO_EVERY_LANE:
+        out[0] = splat((<const double*>field)[0])
+    elif wanted:
+        out[0] = field[0] if how == EVERY_LANE else gathered(<const double*>field, places)
 
 
-cdef inline void anchor_at(Source* source, const double* row, Mode mode) noexcept nogil:
-    source.x_origin, source.y_origin = splat(row[0]), splat(row[YS] if mode.paired else 0)
+cdef inline void copy_sums(Partial* out, const Partial* sums, Mode mode, Copy how,
+                           const Py_ssize_t* places) noexcept nogil:
+    """Copy only what the mode needs, so that the compiler drops the work on the rest."""
+    cdef bint paired = is_paired(mode), squares = has_squares(mode)
+    copy_field(&out.count, &sums.count, has_weights(mode), how, places)
+    copy_field(&out.weight, &sums.weight, mode.counted, how, places)
+    copy_field(&out.pairs, &sums.pairs, has_weights(mode) and mode.statistic != MEAN, how, places)
+    copy_field(&out.x.origin, &sums.x.origin, mode.counted, how, places)
+    copy_field(&out.x.first, &sums.x.first, True, how, places)
+    copy_field(&out.x.second, &sums.x.second, squares, how, places)
+    copy_field(&out.y.origin, &sums.y.origin, paired and mode.counted, how, places)
+    copy_field(&out.y.first, &sums.y.first, paired, how, places)
+    copy_field(&out.y.second, &sums.y.second, paired and squares, how, places)
+    copy_field(&out.xy, &sums.xy, paired, how, places)
 
 
-cdef inline void each_row(const Source* source, const double* rows, mask present, Mode mode,
-                          Sums* out) noexcept nogil:
-    """In each lane, the sums of one row alone."""
-    cdef vec x = load(rows), y = load(rows + YS) if mode.paired else zero()
-    cdef vec weight = splat(1)
-    if mode.general and source.has_weights:
-        weight = load(rows + WEIGHTS)
+cdef inline Partial no_rows() noexcept nogil:
+    cdef Partial sums
+    sums.count = sums.weight = sums.pairs = sums.xy = sums.outgrown_at = zero()
+    sums.x = Deviations(zero(), zero(), zero())
+    sums.y = sums.x
+    return sums
+
+
+cdef inline Deviations about(Deviations sums, vec weight, vec origin) noexcept nogil:
+    cdef vec step = sums.origin - origin, first = muladd(step, weight, sums.first)
+    return Deviations(origin, first, muladd(step, sums.first + first, sums.second))
+
+
+cdef inline void move_origins(Partial* sums, vec x_origin, vec y_origin) noexcept nogil:
+    cdef Deviations x = about(sums.x, sums.weight, x_origin)
+    sums.xy = muladd(sums.x.origin - x_origin, sums.y.first,
+                     muladd(sums.y.origin - y_origin, x.first, sums.xy))
+    sums.x = x
+    sums.y = about(sums.y, sums.weight, y_origin)
+
+
+cdef inline void add_alike(Partial* sums, const Partial* more) noexcept nogil:
+    """Add sums that have the same origins."""
+    sums.pairs += muladd(more.weight, sums.weight, more.pairs)
+    sums.count, sums.weight = sums.count + more.count, sums.weight + more.weight
+    sums.x.first, sums.x.second = sums.x.first + more.x.first, sums.x.second + more.x.second
+    sums.y.first, sums.y.second = sums.y.first + more.y.first, sums.y.second + more.y.second
+    sums.xy += more.xy
+
+
+cdef inline vec joint_mean(vec a, vec deviations, vec a_weight, vec b, vec b_weight) noexcept nogil:
+    """The mean of rows about origins a and b, given the sum of all their deviations."""
+    cdef mask from_b = less(a_weight, b_weight)
+    cdef vec pull = (b - a) * choose(from_b, -a_weight, b_weight)
+    cdef vec inverse = keep(still_counts(a_weight + b_weight), 1 / (a_weight + b_weight))
+    return muladd(pull + deviations, inverse, choose(from_b, b, a))
+
+
+cdef inline void join(Partial* sums, const Partial* more) noexcept nogil:
+    """Add any other sums, and move the origins to the means."""
+    cdef Partial other = more[0]
+    cdef vec x_origin = joint_mean(sums.x.origin, sums.x.first + other.x.first, sums.weight,
+                                   other.x.origin, other.weight)
+    cdef vec y_origin = joint_mean(sums.y.origin, sums.y.first + other.y.first, sums.weight,
+                                   other.y.origin, other.weight)
+    move_origins(sums, x_origin, y_origin)
+    move_origins(&other, x_origin, y_origin)
+    add_alike(sums, &other)
+
+
+cdef inline void fade_sums(Partial* sums, vec rate) noexcept nogil:
+    sums.weight, sums.pairs = sums.weight * rate, sums.pairs * (rate * rate)
+    sums.x.first, sums.x.second = sums.x.first * rate, sums.x.second * rate
+    sums.y.first, sums.y.second = sums.y.first * rate, sums.y.second * rate
+    sums.xy *= rate
+
+
+cdef inline void start_at_row(Partial* sums, vec x, vec y) noexcept nogil:
+    """Give these origins to the lanes that have no rows yet."""
+    sums.x.origin = choose(positive(sums.weight), sums.x.origin, x)
+    sums.y.origin = choose(positive(sums.weight), sums.y.origin, y)
+
+
+cdef inline void make_way(Partial* sums, vec rate, vec x, vec y, vec weight) noexcept nogil:
+    """Where the next row will outgrow the origins, move them to what will be the means."""
+    cdef vec held = sums.weight * rate
+    sums.outgrown_at *= rate
+    cdef mask outgrown = less(sums.outgrown_at, held + weight)
+    if any_lane(outgrown):
+        x = joint_mean(sums.x.origin, sums.x.first * rate, held, x, weight)
+        y = joint_mean(sums.y.origin, sums.y.first * rate, held, y, weight)
+        move_origins(sums, choose(outgrown, x, sums.x.origin), choose(outgrown, y, sums.y.origin))
+        sums.outgrown_at = choose(outgrown, (held + weight) * 1024, sums.outgrown_at)
+
+
+cdef inline vec plus(vec earlier, vec rate, vec term, Mode mode) noexcept nogil:
+    return muladd(earlier, rate, term) if mode.fading else earlier + term
+
+
+cdef inline vec take_row(Partial* sums, const double* row, mask present, const Options* options,
+                         Mode mode) noexcept nogil:
+    """Add a row of the panels where it is present, and return what it faded the earlier ones by."""
+    cdef vec x = load(row), y = load(row + YS) if is_paired(mode) else zero()
+    cdef vec weight = splat(1), rate = options.rate if mode.fading else splat(1)
+    cdef words bits
+    if mode.general and options.has_weights:
+        weight = load(row + WEIGHTS)
         present &= positive(weight)
-    if mode.counted and source.omit:
-        present &= is_number(x) & is_number(y) if mode.paired else is_number(x)
-    x, y = keep(present, x - source.x_origin), keep(present, y - source.y_origin)
-    weight = keep(present, weight)
-    out.weights = Weights(keep(present, splat(1)), weight, zero())
+    if mode.general and mode.fading and options.has_rates:
+        rate = load(row + RATES)
+    if mode.counted:
+        bits = to_bits(x + y if is_paired(mode) else x)
+        present &= is_number(from_bits(bits & to_bits(options.gap_bits)))
+        weight = keep(present, weight)
+    sums.count += keep(present, splat(1)) if mode.general else weight
+    if mode.general:
+        make_way(sums, rate, keep(present, x), keep(present, y), weight)
+    elif mode.counted:
+        start_at_row(sums, keep(present, x), keep(present, y))
+    x, y = x - sums.x.origin, y - sums.y.origin
+    if mode.counted:
+        x, y = keep(present, x), keep(present, y)
     cdef vec weighted_x = weight * x if mode.general else x
     cdef vec weighted_y = weight * y if mode.general else y
-    out.x = Powers(weighted_x, weighted_x * x, zero())
-    out.y = Powers(weighted_y, weighted_y * y, zero())
-    out.xy = weighted_x * y
+    sums.pairs = plus(sums.pairs, rate * rate, weight * rate * sums.weight, mode)
+    sums.weight = plus(sums.weight, rate, weight, mode)
+    sums.x.first = plus(sums.x.first, rate, weighted_x, mode)
+    sums.x.second = plus(sums.x.second, rate, weighted_x * x, mode)
+    sums.y.first = plus(sums.y.first, rate, weighted_y, mode)
+    sums.y.second = plus(sums.y.second, rate, weighted_y * y, mode)
+    sums.xy = plus(sums.xy, rate, weighted_x * y, mode)
+    return rate
 
 
-cdef inline vec moved(vec v, int lanes) noexcept nogil:
-    """Lanes moved up, or down if negative, with zeros behind. ±LANES spreads the last or first."""
-    if lanes == LANES or lanes == -LANES:
-        return splat(lane(v, LANES - 1 if lanes > 0 else 0))
-    return lanes_from(zero(), v, LANES - lanes) if lanes > 0 else lanes_from(v, zero(), -lanes)
-
-
-cdef inline void move_sums(const Sums* sums, int lanes, Sums* out) noexcept nogil:
-    cdef int i
-    for i in range(SUMS_FIELDS):
-        (<vec*>out)[i] = moved((<const vec*>sums)[i], lanes)
-
-
-cdef inline void add_faded(Sums* sums, const Sums* other, vec factor, Mode mode) noexcept nogil:
-    """Add other rows, whose weights are first multiplied by `factor` if weights fade."""
-    if not mode.fading:
-        add_sums(sums, other, mode.paired)
+cdef inline void add_suffix(Partial* window, Partial* suffix, Mode mode) noexcept nogil:
+    if mode.general:
+        join(window, suffix)
         return
-    sums.weights.count += other.weights.count
-    sums.weights.pairs = muladd(other.weights.pairs, factor * factor, muladd(
-        other.weights.total, factor * sums.weights.total, sums.weights.pairs))
-    sums.weights.total = muladd(other.weights.total, factor, sums.weights.total)
-    sums.x.first = muladd(other.x.first, factor, sums.x.first)
-    sums.x.second = muladd(other.x.second, factor, sums.x.second)
-    sums.y.first = muladd(other.y.first, factor, sums.y.first)
-    sums.y.second = muladd(other.y.second, factor, sums.y.second)
-    sums.xy = muladd(other.xy, factor, sums.xy)
+    if mode.counted:
+        start_at_row(window, suffix.x.origin, suffix.y.origin)
+        move_origins(suffix, window.x.origin, window.y.origin)
+    add_alike(window, suffix)
 
 
-cdef inline vec scan_step(Sums* sums, vec rates, int lanes, Mode mode) noexcept nogil:
-    cdef Sums other
-    if -LANES < lanes < LANES:
-        move_sums(sums, lanes, &other)
-        add_faded(sums, &other, rates, mode)
-        rates *= lanes_from(splat(1), rates, LANES - max(lanes, -lanes))
-    return rates
+cdef inline mask is_tiny(vec value, double limit) noexcept nogil:
+    return positive(value) & less(value, splat(limit))
 
 
-cdef inline vec scan_lanes(Sums* sums, vec rates, int direction, Mode mode) noexcept nogil:
-    """Give each lane the sums of the lanes up to it or, with direction -1, from it on (Hillis and
-    Steele). Return the running product of the rates."""
-    rates = scan_step(sums, rates, direction, mode)
-    rates = scan_step(sums, rates, 2 * direction, mode)
-    return scan_step(sums, rates, 4 * direction, mode)
+cdef inline mask has_faded(const Partial* sums, Mode mode) noexcept nogil:
+    """Where sums are near enough to underflow that they may lose digits."""
+    cdef mask faded = less(sums.weight, sums.count * 1e-100)
+    if mode.statistic != MEAN:
+        faded |= is_tiny(sums.pairs, 1e-100)
+    if has_squares(mode):
+        faded |= is_tiny(sums.x.second, 1e-250)
+    if has_squares(mode) and is_paired(mode):
+        faded |= is_tiny(sums.y.second, 1e-250)
+    return faded
 
 
-cdef inline void carry_on(Sums* sums, Sums* carry, vec rates, int direction,
-                          Mode mode) noexcept nogil:
-    """Scan the lanes on from `carry`, which then holds them all."""
-    add_faded(sums, carry, scan_lanes(sums, rates, direction, mode), mode)
-    move_sums(sums, direction * LANES, carry)
-
-
-cdef inline bint is_kept(int field, Mode mode) noexcept nogil:
-    if field == COUNTS:
-        return mode.counted
-    if field in (TOTALS, PAIR_SUMS):
-        return is_weighted(mode) and (field == TOTALS or mode.squares)
-    if field in (X_FIRSTS, X_SECONDS):
-        return field == X_FIRSTS or mode.squares
-    return mode.paired and field in (Y_FIRSTS, Y_SECONDS, XYS)
-
-
-cdef inline void put_sums(const Sums* sums, double* out, Py_ssize_t step, Mode mode) noexcept nogil:
-    cdef int i
-    for i in range(SUMS_FIELDS):
-        if is_kept(i, mode):
-            store(out + i * step, (<const vec*>sums)[i])
-
-
-cdef inline void get_sums(const double* stored, Py_ssize_t step, const Py_ssize_t* places,
-                          Mode mode, Sums* out) noexcept nogil:
-    """Neighbouring entries of each field, or those at `places`."""
-    cdef int i
-    for i in range(SUMS_FIELDS):
-        (<vec*>out)[i] = (zero() if not is_kept(i, mode) else load(stored + i * step)
-                          if places == NULL else gathered(stored + i * step, places))
-
-
-cdef inline void pick_lane(const Sums* sums, int k, Mode mode, Sums* out) noexcept nogil:
-    cdef double stored[SUMS_FIELDS * LANES]
-    cdef int i
-    put_sums(sums, stored, LANES, mode)
-    for i in range(SUMS_FIELDS):
-        (<vec*>out)[i] = splat(stored[i * LANES + k]) if is_kept(i, mode) else zero()
-
-
-cdef inline vec power(vec base, Py_ssize_t exponent) noexcept nogil:
-    cdef vec product = splat(1)
-    while exponent:
-        product = product * base if exponent & 1 else product
-        base, exponent = base * base, exponent >> 1
-    return product
-
-
-cdef inline void add_all_rows(const Source* source, const double* rows, Py_ssize_t count, Mode mode,
-                              Sums* sums) noexcept nogil:
-    """Add rows to sums that are the same in every lane. Any rate of fading must be constant."""
-    cdef Py_ssize_t i = count - round_up(count, LANES)
-    cdef Sums lanes = no_sums(), row
-    cdef vec rate = power(source.rate, LANES)
-    while i < count:
-        each_row(source, rows + i, less(splat(-1.0 - i), lane_numbers()), mode, &row)
-        add_faded(&row, &lanes, rate, mode)
-        lanes, i = row, i + LANES
-    scan_lanes(&lanes, source.rate, 1, mode)
-    move_sums(&lanes, LANES, &row)
-    add_faded(&row, sums, power(source.rate, count if mode.fading else 0), mode)
-    pick_lane(&row, 0, mode, sums)
-
-
-cdef inline void scan_suffixes(const Source* source, const double* rows, Py_ssize_t count,
-                               const Sums* later, Mode mode, double* out) noexcept nogil:
-    """Store, for each i up to `count`, the sums of the rows from i on and of the later ones."""
-    cdef Py_ssize_t i = count // LANES * LANES
-    cdef mask present = less(lane_numbers(), splat(count - i))
-    cdef Sums sums, carry = later[0]
-    while i >= 0:
-        each_row(source, rows + i, present, mode, &sums)
-        carry_on(&sums, &carry, splat(1), -1, mode)
-        put_sums(&sums, out + i, PIECE_ROOM, mode)
-        i, present = i - LANES, is_number(zero())
-
-
-cdef inline void put_window(const Sums* sums, const Source* source, double* out,
-                            Mode mode) noexcept nogil:
-    put_sums(sums, out, PIECE_ROOM, mode)
-    if mode.paired or mode.general or not mode.squares:  # a variance needs no origin
-        store(out + X_ORIGINS * PIECE_ROOM, source.x_origin)
-    if mode.paired:
-        store(out + Y_ORIGINS * PIECE_ROOM, source.y_origin)
-
-
-cdef inline void scan_prefixes(const Source* source, const double* rows, Py_ssize_t count,
-                               const Sums* earlier, const double* suffixes,
-                               const Py_ssize_t* starts, Mode mode,
-                               double* out, Sums* prefix) noexcept nogil:
-    """Store each row's window: the rows up to it, and either the earlier ones or a suffix, which
-    is the next or that of its start. The last vector of prefixes is left in `prefix`."""
-    cdef Py_ssize_t i, k
-    cdef Py_ssize_t places[LANES]
-    cdef vec rates = source.rate
-    cdef Sums window, carry = earlier[0] if mode.fading else no_sums()
-    prefix[0] = carry
-    for i from 0 <= i < count by LANES:
-        each_row(source, rows + i, is_number(zero()), mode, prefix)
-        if mode.fading and mode.general and source.has_rates:
-            rates = load(rows + i + RATES)
-        carry_on(prefix, &carry, rates, 1, mode)
-        window = prefix[0] if mode.fading else earlier[0]
-        if not mode.fading:
-            if starts:
-                for k in range(LANES):
-                    places[k] = starts[min(i + k, count - 1)] - starts[0]
-                get_sums(suffixes, PIECE_ROOM, places, mode, &window)
-            elif suffixes:
-                get_sums(suffixes + i, PIECE_ROOM, NULL, mode, &window)
-            add_sums(&window, prefix, mode.paired)
-        put_window(&window, source, out + i, mode)
-
-
-cdef inline void sum_directly(Source* source, const double* rows, Py_ssize_t count, Mode mode,
-                              Sums* out) noexcept nogil:
-    """The sums of a few rows that end at each of these, about the last usable one."""
-    cdef mask wanted = is_number(zero())
-    cdef Py_ssize_t i
-    cdef Sums row
-    source.x_origin = load(rows)
-    source.y_origin = load(rows + YS) if mode.paired else zero()
-    for i in range(count if mode.counted else 0):
-        source.x_origin = choose(wanted, load(rows - i), source.x_origin)
-        if mode.paired:
-            source.y_origin = choose(wanted, load(rows - i + YS), source.y_origin)
-        each_row(source, rows - i, wanted, mode, &row)
-        wanted &= equal(row.weights.count, zero())
-        if not any_lane(wanted):
-            break
-    out[0] = no_sums()
-    for i in range(not mode.counted, count):
-        each_row(source, rows - i, is_number(zero()), mode, &row)
-        add_sums(out, &row, mode.paired)
-
-
-cdef inline void move_origins(Sums* sums, Source* source, vec x_origin,
-                              vec y_origin) noexcept nogil:
-    cdef vec dx = x_origin - source.x_origin, dy = y_origin - source.y_origin
-    cdef vec x_first = muladd(-dx, sums.weights.total, sums.x.first)
-    cdef vec y_first = muladd(-dy, sums.weights.total, sums.y.first)
-    sums.xy -= muladd(dx, sums.y.first, dy * x_first)
-    sums.x = Powers(x_first, muladd(-dx, sums.x.first + x_first, sums.x.second), zero())
-    sums.y = Powers(y_first, muladd(-dy, sums.y.first + y_first, sums.y.second), zero())
-    source.x_origin, source.y_origin = x_origin, y_origin
-
-
-cdef inline mask cancels(Powers sums, vec weight, Mode mode) noexcept nogil:
-    cdef mask lost = less(sums.second * 0.9999, sums.first * (sums.first / weight))
-    return lost | has_faded(sums.second) if mode.fading else lost
-
-
-cdef inline mask has_faded(vec value) noexcept nogil:
-    return positive(value) & less(value, splat(1e-250))
-
-
-cdef inline mask summarise_window(const double* stored, vec rows, bint for_line, Mode mode,
-                                  Summary* out) noexcept nogil:
-    """Summarise windows of so many rows. Return the lanes that may have lost digits."""
+cdef inline mask summarise_window(const Partial* sums, Mode mode, Summary* out) noexcept nogil:
+    """Return the lanes that may have lost digits."""
+    cdef vec inverse = 1 / sums.weight, dy = sums.y.first * inverse
+    cdef vec dx = sums.x.first / sums.weight if mode.statistic == MEAN else sums.x.first * inverse
+    cdef vec xy = muladd(-sums.x.first, dy, sums.xy)
     cdef mask lost = positive(zero())
-    cdef Centre x = no_centre(), y = no_centre()
-    cdef Sums sums
-    get_sums(stored, PIECE_ROOM, NULL, mode, &sums)
-    x.origin = load(stored + X_ORIGINS * PIECE_ROOM)
-    y.origin = load(stored + Y_ORIGINS * PIECE_ROOM)
-    if not mode.counted:
-        sums.weights.count = rows
-    if not is_weighted(mode):
-        sums.weights.total = sums.weights.count
-    summarise(&sums, x, y, mode.paired, out)
-    if not mode.paired:  # only a line needs the whole mean in its origin
-        out.x = Centre(splat(1), x.origin, sums.x.first / out.weight)
-        out.xx = centred_squares(sums.x, out.x.offset)
-    if not is_weighted(mode):
-        out.divisor = out.count - 1
-    if mode.squares:
-        lost = cancels(sums.x, out.weight, mode)
-    if mode.paired:
-        lost |= cancels(sums.y, out.weight, mode)
-    if mode.paired and for_line:
-        lost |= less(out.residual, sums.y.second * 1e-8) & less(splat(2), out.count)
-    if mode.fading and mode.counted:
-        lost |= (positive(out.count) & less(out.weight, splat(1e-100))) | (
-            has_faded(sums.weights.pairs) if mode.squares else lost)
-    return lost
-
-
-cdef void read_span(Table table, Py_ssize_t column, Span* span, int place) noexcept nogil:
-    cdef Py_ssize_t i, rows = span.stop - span.first
-    cdef double* out = span.values + place
-    cdef const Block* block = block_of(table, column)
-    cdef const double* values = column_values(block, span.first, rows, column, out, &span.extreme)
-    if place == RATES or INT8 <= block.chunks.kind <= UINT64 and block.chunk_count == 1:
-        if values != out:
-            memcpy(out, values, rows * sizeof(double))
-        return
-    # Sizes are ordered as their bits are, so the sign of a difference compares them.
-    cdef words size, nan, gaps = splat_word(0), extreme = gaps
-    cdef vec x
-    for i from 0 <= i < rows by LANES:
-        prefetch(<const char*>(values + i) + READ_AHEAD)
-        x = load(values + i) if rows - i >= LANES else load_first(values + i, rows - i)
-        store(out + i, x)
-        size = to_bits(magnitude(x))
-        nan = to_bits(splat(INFINITY)) - size
-        gaps |= nan
-        extreme |= (to_bits(splat(1e77)) - size) & ~nan | (size - to_bits(splat(1e-77))) & -size
-    span.gaps |= any_negative(gaps)
-    span.extreme |= any_negative(extreme)
+    out.count, out.weight, out.divisor = sums.weight, sums.weight, sums.weight - 1
+    if has_weights(mode):
+        out.count, out.divisor = sums.count, (sums.pairs + sums.pairs) * inverse
+    out.x, out.y = Centre(splat(1), sums.x.origin, dx), Centre(splat(1), sums.y.origin, dy)
+    out.xx = greater(muladd(-sums.x.first, dx, sums.x.second), zero())
+    if mode.statistic == COV:  # it reads only the product of these
+        out.xx, out.slope, out.residual = splat(1), xy, zero()
+    elif is_paired(mode):
+        out.slope = ratio_or_zero(xy, out.xx)
+        out.residual = greater(muladd(-out.slope, xy, muladd(-sums.y.first, dy, sums.y.second)),
+                               zero())
+    if mode.statistic >= LINE:
+        out.x = mean_from(Centre(splat(1), sums.x.origin, zero()), dx)
+        out.y = mean_from(Centre(splat(1), sums.y.origin, zero()), dy)
+        lost = less(out.residual, sums.y.second * 1e-7) & less(splat(2), out.count)
+    return lost | has_faded(sums, mode) if mode.fading and mode.general else lost

@@ -1,164 +1,218 @@
-# A statistic of each row's window, from its sums. Rows for which those may have lost digits are
-# marked, to be redone in `merged`.
+# A statistic of each row's window, from its sums, at a cost that does not grow with its length.
+# Rows for which those may have lost digits are marked, to be redone in `merged`.
 
 cdef enum:
     MARK = 256  # rows that are marked together
 
+# At this rate, a run's first row has 2**-14 of its weight left at the end, and can be its origin.
+cdef double FASTEST_PLAIN_FADING = 2.0 ** (-14.0 / MOST_STEPS)
+
 
 @cython.final
-cdef class WindowJob(Segmenter):
+cdef class WindowJob(Job):
+    cdef Table x, y, weights, rates
     cdef Answer answer
-    cdef Py_ssize_t columns, stretch  # the columns and rows of a task
-    cdef Py_ssize_t rows, stretches, together
-    cdef Bench** benches  # one per thread
+    cdef Reach reach
+    cdef Options options
+    cdef bint screened[3]  # whether x, y and the weights can hold gaps or extreme values
+    cdef bint omit, general, sliding, has_middles, marked
+    cdef Py_ssize_t steps, segment, tail  # the rows of a run, a segment and a regular tail
+    cdef Py_ssize_t columns, stretch, stretches  # a task has so many columns, and a stretch of rows
+    cdef Scanner** scanners  # one per thread
     cdef unsigned char* marks
-    cdef bint marked
 
-    cdef inline bint answer_rows(self, const double* windows, const Scan* scan, Py_ssize_t count,
-                                 Mode mode, Statistic statistic) noexcept nogil:
-        """Answer from the sums of some windows, and return whether any lost digits. As a loop of
-        its own, its divisions overlap."""
-        cdef double* out = self.answer.data + scan.column * self.rows + scan.row
-        cdef double ddof = self.answer.ddof, min_count = self.answer.min_count
-        cdef Py_ssize_t i, f, size = self.answer.size
-        cdef vec fields[SUMMARY_FIELDS]
-        cdef vec longest = splat(self.reach.rows), counts = lane_numbers() + splat(scan.row + 1)
-        cdef mask lost, any_lost = positive(zero())
-        cdef Summary summary
-        for i from 0 <= i < count by LANES:
-            lost = summarise_window(windows + i, lesser(counts, longest), statistic >= LINE, mode,
-                                    &summary)
-            evaluate(&summary, statistic, ddof, min_count, fields)
-            if count - i >= LANES:
-                for f in range(field_count(statistic)):
-                    store(out + f * size + i, fields[f])
-            else:
-                lost &= less(lane_numbers(), splat(count - i))
-                for f in range(field_count(statistic)):
-                    store_first(out + f * size + i, fields[f], count - i)
-            any_lost, counts = any_lost | lost, counts + splat(LANES)
-        return any_lane(any_lost)
-
-    cdef inline bint answer_any(self, const double* windows, const Scan* scan, Py_ssize_t count,
-                                Mode mode) noexcept nogil:
-        """Each statistic gets a loop of its own."""
-        cdef Statistic wanted = self.answer.statistic
-        if not mode.squares or (mode.general and wanted == MEAN):
-            return self.answer_rows(windows, scan, count, mode, MEAN)
-        if not mode.paired:
-            return self.answer_rows(windows, scan, count, mode, VAR if wanted == VAR else STD)
-        if wanted == COV:
-            return self.answer_rows(windows, scan, count, mode, COV)
-        if wanted == CORR:
-            return self.answer_rows(windows, scan, count, mode, CORR)
-        return self.answer_rows(windows, scan, count, mode,
-                                LINE if wanted == LINE else ORTHOGONAL_LINE)
-
-    cdef inline void advance(self, Bench* bench, Scan* scan, Py_ssize_t first_wanted,
-                             Py_ssize_t until, Py_ssize_t limit, Mode mode) noexcept nogil:
-        """Answer for pieces that start before `until`, or up to gaps that the mode cannot take."""
-        cdef Py_ssize_t count
-        cdef bint doubtful
-        while scan.row < until:
-            count = self.sum_next(bench, scan, first_wanted, limit, mode)
-            if count < 0:
-                return
-            doubtful = scan.row < first_wanted
-            if count and not doubtful and (
-                    scan.spoiled or self.answer_any(bench.windows, scan, count, mode)):
-                self.mark(scan.column, scan.row, scan.row + count)
-                doubtful = True
-            # Later windows inherit these sums. Rows of equal weight cannot move a mean that far.
-            if mode.squares and is_weighted(mode) and doubtful and scan.growing:
-                scan.spoiled |= has_cancelled(&scan.done, mode)
-            scan.row += count
-
-    cdef void mark(self, Py_ssize_t column, Py_ssize_t row, Py_ssize_t stop) noexcept nogil:
-        memset(self.marks + column * divide_up(self.rows, MARK) + row // MARK, 1,
-               (stop - 1) // MARK - row // MARK + 1)
-        self.marked = True
-
-    cdef void advance_any(self, Bench* bench, Scan* scan, Py_ssize_t first, Py_ssize_t until,
-                          Py_ssize_t limit) noexcept nogil:
-        cdef bint fading = self.reach.fading, counted = scan.counted, paired = self.y is not None
-        cdef bint general = self.weights is not None or self.rates is not None
-        if paired and fading and not general:
-            self.advance(bench, scan, first, until, limit, Mode(True, True, True, True, False))
-        elif paired and general:
-            self.advance(bench, scan, first, until, limit, Mode(True, True, True, fading, True))
-        elif general:
-            self.advance(bench, scan, first, until, limit, Mode(True, False, True, fading, True))
-        elif paired and counted:
-            self.advance(bench, scan, first, until, limit, Mode(True, True, True, False, False))
-        elif paired:
-            self.advance(bench, scan, first, until, limit, Mode(True, True, False, False, False))
-        elif self.answer.statistic == MEAN:
-            self.advance_alone(bench, scan, first, until, limit, False)
-        else:
-            self.advance_alone(bench, scan, first, until, limit, True)
-
-    cdef inline void advance_alone(self, Bench* bench, Scan* scan, Py_ssize_t first,
-                                   Py_ssize_t until, Py_ssize_t limit, bint squares) noexcept nogil:
-        if self.reach.fading and scan.counted:
-            self.advance(bench, scan, first, until, limit, Mode(squares, False, True, True, False))
-        elif self.reach.fading:
-            self.advance(bench, scan, first, until, limit, Mode(squares, False, False, True, False))
-        elif scan.counted:
-            self.advance(bench, scan, first, until, limit, Mode(squares, False, True, False, False))
-        else:
-            self.advance(bench, scan, first, until, limit,
-                         Mode(squares, False, False, False, False))
+    cdef void size_runs(self) noexcept:
+        """A long window is a whole number of runs and a few rows. A run is whole short ones."""
+        cdef Py_ssize_t n = self.x.rows, longest = self.reach.rows
+        self.has_middles = longest > MOST_STEPS
+        if self.reach.starts or not self.sliding:
+            self.steps = self.segment = divide_up(n, divide_up(n, MOST_STEPS))
+            return
+        self.segment = longest // divide_up(longest, MOST_STEPS)
+        self.steps = self.segment * (1 if self.has_middles else MOST_STEPS // longest)
+        self.tail = self.segment - 1 + longest % self.segment
 
     cdef int plan(self) except -1:
-        """A task that starts late first sums the window before it, so long windows are shared out
-        by their columns, or else in two halves."""
-        cdef Py_ssize_t n = self.rows, columns = self.x.columns, most = 1
-        cdef double cost = 8 + 12 * (self.y is not None) + 6 * self.answer.fields
-        if self.rates is None:
-            most = max(n // self.reach.rows, 1 + (columns == 1 and n > 4 * SPAN))
-        self.stretches = min(divide_up(n, task_length(n, cost, PIECE)), most - most % 2 or 1)
-        self.stretch = divide_up(n, self.stretches)
-        self.stretches = divide_up(n, self.stretch)
-        self.together, self.columns = 1, task_length(columns, cost * self.stretch, 1)
-        if self.x.by_rows and n > SPAN:
-            self.together = self.columns = min(
-                columns if self.stretches > 1 else divide_up(columns, 2), COLUMNS_TOGETHER)
+        """A task that starts late first sums the window before it, in about half the time that
+        answering takes. So long windows are shared out by their columns, or else in two parts."""
+        cdef Py_ssize_t n = self.x.rows, columns = self.x.columns, longest = self.reach.rows
+        cdef double cost = 4 + 6 * (self.y is not None) + 3 * self.answer.fields
+        cdef Py_ssize_t tasks = divide_up(
+            n * columns, task_length(n * columns, 2 * cost, LANES * MOST_STEPS))
+        self.stretch, self.stretches, self.columns = n, 1, columns
+        if tasks > 1:
+            self.stretches = min(n // (4 * max(longest, self.steps)), tasks if (
+                self.x.by_rows or columns % 2) else divide_up(tasks, columns))
+            self.stretch = divide_up(n, self.stretches - self.stretches % 2 or 1)
+            if self.stretches < 2 and columns == 1:
+                self.stretch = min(n // 2 + longest // 4, n * 2 // 3)
+            self.stretch = round_up(self.stretch, self.steps)
+            self.stretches = divide_up(n, self.stretch)
+            self.columns = divide_up(columns, divide_up(tasks, self.stretches))
+            if self.x.by_rows:
+                self.columns = max(self.columns, min(
+                    divide_up(columns, 1 + (self.stretches == 1)), COLUMNS_TOGETHER))
         self.cut(divide_up(columns, self.columns) * self.stretches,
                  cost * self.columns * self.stretch, 1)
+
+    cdef Scanner* new_scanner(self, Arena arena) except NULL:
+        cdef Py_ssize_t j, runs = 1
+        if self.has_middles and self.sliding:  # with `starts`, as many again may be cut short
+            while runs < (2 if self.reach.starts else 1) * (self.reach.rows // self.steps + 2):
+                runs *= 2
+        arena.leave_gap()
+        cdef Scanner* scanner = <Scanner*>arena.array(1, sizeof(Scanner))
+        scanner.tile.panels = arena.take(max(4, self.answer.fields) * PANEL)
+        scanner.tile.by_rows, scanner.tile.count = self.x.by_rows, 0
+        scanner.suffixes = <Partial*>arena.array(2 * MOST_STEPS + 1, sizeof(Partial))
+        scanner.firsts = <Py_ssize_t*>arena.array(runs, sizeof(Py_ssize_t))
+        scanner.middles, scanner.segment = no_rows(), self.segment
+        scanner.options, scanner.reach = self.options, self.reach
+        scanner.statistic, scanner.field_size = self.answer.statistic, self.answer.size
+        scanner.ddof, scanner.min_count = self.answer.ddof, self.answer.min_count
+        for j in range(min(self.x.columns, <Py_ssize_t>COLUMNS_TOGETHER)):
+            scanner.queues[j].runs = <Partial*>arena.array(divide_up(runs, LANES), sizeof(Partial))
+            scanner.queues[j].ring = runs - 1
+        return scanner
 
     cdef void work(self, Task task) noexcept nogil:
         cdef Py_ssize_t column = task.start // self.stretches * self.columns
         cdef Py_ssize_t stop = min(column + self.columns, self.x.columns)
+        cdef Py_ssize_t together = COLUMNS_TOGETHER if self.x.by_rows else 1
+        cdef Scanner* scanner = self.scanners[task.thread]
         while column < stop:
-            self.take_turns(self.benches[task.thread], column, min(self.together, stop - column),
-                            task.start % self.stretches * self.stretch)
-            column += self.together
+            self.deal(scanner, column, min(column + together, stop),
+                      task.start % self.stretches * self.stretch)
+            column += together
+            if scanner.tile.count and (self.x.by_rows or column == stop):
+                self.do_tile(scanner)
 
-    cdef void take_turns(self, Bench* bench, Py_ssize_t column, Py_ssize_t columns,
-                         Py_ssize_t first) noexcept nogil:
-        """Answer for a stretch of some columns, each a few rows at a time."""
-        cdef Py_ssize_t j, limit = min(first + self.stretch, self.rows)
-        cdef bint growing = self.reach.starts == NULL and first < self.reach.rows
-        cdef Py_ssize_t until = 0 if growing else first
-        cdef Scan* scan
-        for j in range(columns):
-            scan = bench.scans[j]
-            scan.column, scan.row, scan.growing = column + j, until, growing
-            scan.stop = min(self.reach.rows, limit) if growing else first
-            scan.source, scan.done = self.source, no_sums()
-            scan.counted, scan.spoiled = self.reach.starts != NULL, False
-        while until < limit:
-            until = min(until + 2 * SPAN, limit) if columns > 1 else limit
-            for j in range(columns):
-                bench.heads.stop = bench.tails.stop = 0
-                while bench.scans[j].row < until:
-                    self.advance_any(bench, bench.scans[j], first, until, limit)
+    cdef void deal(self, Scanner* scanner, Py_ssize_t first_column, Py_ssize_t stop_column,
+                   Py_ssize_t first) noexcept nogil:
+        """Cut a stretch of some columns into runs, and deal those out to the lanes."""
+        cdef Py_ssize_t column, last, last_start, ring = scanner.queues[0].ring
+        cdef Py_ssize_t stop = min(first + self.stretch, self.x.rows)
+        cdef Tile* tile = &scanner.tile
+        cdef Queue* queue
+        cdef Lane run = Lane(0, start_of(self.reach, first), 0, 0, 0, 0, 0, 0)
+        run.first -= run.first % self.steps
+        for column in range(first_column, stop_column):
+            queue = queue_of(scanner.queues, column)
+            queue.flip = queue.gaps_stop = queue.extremes_stop = 0
+            if self.has_middles:
+                queue.since_flip = no_rows()
+        while run.first < stop:
+            scanner.firsts[run.number & ring], last = run.first, run.first + self.steps - 1
+            run.start = run.middle = run.first
+            if run.first >= first:
+                run.start = start_of(self.reach, run.first)
+                if self.reach.starts:
+                    last = last_starting_by(self.reach, min(run.start + self.steps - 1, run.first),
+                                            run.first, min(last + 1, stop))
+                if self.has_middles:
+                    last_start = start_of(self.reach, last) if self.sliding else 0
+                    while scanner.firsts[run.oldest & ring] < last_start:
+                        run.oldest += 1
+                    run.middle = scanner.firsts[run.oldest & ring] if last_start else 0
+            run.length = min(last + 1, stop) - run.first
+            run.wanted = run.length if run.first >= first else 0
+            for column in range(first_column, stop_column):
+                tile.lanes[tile.count] = run
+                tile.lanes[tile.count].column = column
+                tile.count += 1
+                if tile.count == LANES:
+                    self.do_tile(scanner)
+            run.first, run.number = run.first + run.length, run.number + 1
 
+    cdef int read(self, const Tile* tile, const Py_ssize_t* first, Py_ssize_t rows,
+                  Py_ssize_t step) noexcept nogil:
+        """Read rows of each input into the panels from that step on, as `read_lanes` does."""
+        cdef double* panel = tile.panels + step * LANES
+        cdef int rounded = read_lanes(self.x, tile, first, rows, panel)
+        if self.y is not None:
+            rounded |= read_lanes(self.y, tile, first, rows, panel + YS)
+        if self.weights is not None:
+            rounded |= read_lanes(self.weights, tile, first, rows, panel + WEIGHTS)
+        if self.rates is not None:
+            read_lanes(self.rates, tile, first, rows, panel + RATES)
+        return rounded
 
-cdef inline bint has_cancelled(const Sums* sums, Mode mode) noexcept nogil:
-    cdef vec weight = sums.weights.total
-    mode.fading = False
-    return any_lane(cancels(sums.x, weight, mode) | cancels(sums.y, weight, mode))
+    cdef mask fill(self, Tile* tile, mask* gaps) noexcept nogil:
+        """Read the tails and the runs. Return which runs have extreme values, and which gaps."""
+        cdef Py_ssize_t tails[LANES]
+        cdef Py_ssize_t runs[LANES]
+        cdef int k, rounded
+        close_tile(tile)
+        if not self.reach.starts and (tile.tail or tile.steps > self.segment):
+            tile.tail = self.tail
+        for k in range(LANES):
+            tails[k], runs[k] = tile.lanes[k].middle - tile.tail, tile.lanes[k].first
+        if not self.has_middles:
+            rounded = self.read(tile, tails, tile.tail + tile.steps, 0)
+        else:
+            if tile.tail:
+                self.read(tile, tails, tile.tail, 0)
+            rounded = self.read(tile, runs, tile.steps, tile.tail)
+        cdef mask extreme = lanes_in(rounded), nan = positive(zero())
+        for k in range(3):
+            if self.screened[k]:
+                extreme |= screen(tile.panels + k * PANEL + tile.tail * LANES, tile.steps, &nan)
+        gaps[0] = nan if self.omit else positive(zero())
+        return extreme | nan if self.reach.fading and not self.omit else extreme  # NaN cannot fade
+
+    cdef void do_tile(self, Scanner* scanner) noexcept nogil:
+        """Use the cheapest loops that its rows allow."""
+        cdef Tile* tile = &scanner.tile
+        cdef mask gaps, extreme = self.fill(tile, &gaps)
+        cdef bint counted = any_lane(gaps) or self.reach.starts != NULL, general = self.general
+        cdef bint wanted = False, all_full = True
+        cdef const Lane* run
+        cdef Queue* queue
+        cdef int k
+        for k in range(tile.count):
+            run = &tile.lanes[k]
+            queue = queue_of(scanner.queues, run.column)
+            if has_lane(gaps, k):
+                queue.gaps_stop = run.first + run.length
+            if has_lane(extreme, k):
+                queue.extremes_stop = run.first + run.length
+            if run.wanted:
+                wanted = True
+                all_full &= run.first + 1 - self.reach.rows >= queue.gaps_stop
+                if run.start < queue.extremes_stop:
+                    self.mark(run)
+        if self.has_middles:
+            general |= any_lane(scan(scanner, MIDDLES, counted, general))
+        if wanted:
+            self.answer_tile(scanner, counted or (tile.tail and not all_full), general)
+        tile.count = 0
+
+    cdef inline void answer_tile(self, Scanner* scanner, bint counted, bint general) noexcept nogil:
+        cdef const Tile* tile = &scanner.tile
+        cdef const Lane* last = &tile.lanes[LANES - 1]
+        cdef Py_ssize_t k, f, next_row = last.first + last.length
+        cdef Runs places
+        places.longest = tile.steps
+        for k in range(LANES):
+            places.first[k] = tile.lanes[k].column * self.x.rows + tile.lanes[k].first
+            places.length[k] = tile.lanes[k].wanted
+        scanner.soon_x = scanner.soon_y = scanner.soon_out = tile.panels
+        if not tile.by_rows and next_row < self.x.rows:
+            scanner.soon_out = self.answer.data + places.first[0]
+            scanner.soon_x = address_of(self.x, next_row, last.column)
+            if self.y is not None:
+                scanner.soon_y = address_of(self.y, next_row, last.column)
+        cdef mask lost = scan(scanner, ANSWERS, counted, general)
+        for f in range(self.answer.fields):
+            write_runs(&places, places.first, <vec*>(tile.panels + f * PANEL),
+                       self.answer.data + f * self.answer.size)
+        for k in range(tile.count if any_lane(lost) else 0):
+            if tile.lanes[k].wanted and has_lane(lost, k):
+                self.mark(&tile.lanes[k])
+
+    cdef void mark(self, const Lane* run) noexcept nogil:
+        cdef unsigned char* marks = self.marks + run.column * divide_up(self.x.rows, MARK)
+        marks[run.first // MARK] = marks[(run.first + run.length - 1) // MARK] = self.marked = True
 
 
 def scan_windows(Table x not None, Table y, Table weights, fades, bint omit, Answer answer not None,
@@ -168,14 +222,21 @@ def scan_windows(Table x not None, Table y, Table weights, fades, bint omit, Ans
     cdef WindowJob job = WindowJob.__new__(WindowJob)
     cdef Py_ssize_t n = x.rows, mark_bytes = x.columns * divide_up(n, MARK)
     assert answer.size == n * x.columns
-    job.aim(x, y, weights, fades, omit, reach_of(min(longest, n), starts, n, fades is not None))
-    job.answer, job.rows = answer, n
+    job.x, job.y, job.weights, job.omit, job.answer = x, y, weights, omit, answer
+    job.rates = None if type(fades) is float else fades
+    job.options = Options(splat(fades if type(fades) is float else 1), from_bits(splat_word(-omit)),
+                          weights is not None, job.rates is not None)
+    job.reach = reach_of(min(longest, n), starts, n, fades is not None)
+    job.screened = [may_need_screening(x), may_need_screening(y), may_need_screening(weights)]
+    job.sliding = starts is not None or longest < n
+    job.general = weights is not None or job.rates is not None or (
+        lane(job.options.rate, 0) < FASTEST_PLAIN_FADING)
+    job.size_runs()
     job.plan()
     cdef Arena arena = Arena()
-    job.benches = <Bench**>arena.array(job.threads, sizeof(Bench*))
+    job.scanners = <Scanner**>arena.array(job.threads, sizeof(Scanner*))
     for k in range(job.threads):
-        job.benches[k] = new_bench(arena, job.together, 0 if starts is None and longest >= n else
-                                   job.reach.rows // PIECE + 1)
+        job.scanners[k] = job.new_scanner(arena)
     job.marks = <unsigned char*>arena.zeros(mark_bytes // 8 + 1)
     job.run()
     return job.marks[:mark_bytes] if job.marked else None
