@@ -192,7 +192,8 @@ def _by_eigenpairs(
     count = choose_count(choice, roots, limit)
     if not values[count - 1] > resolved * values[0]:
         # One small value that lies far from the rest has a sharp axis, and is measured along it.
-        alone = count == len(sizes) > 1 and values[-2] > _APART * values[0]
+        # For a few columns, QR is faster.
+        alone = count == len(sizes) > 8 and values[-2] > _APART * values[0]
         if not alone or resolved == _RESOLVED_IN_FLOAT32:
             return None
         last = axes[-1] * column_factors(summary, sizes, scale)

@@ -86,11 +86,10 @@ cdef class ResidualJob(Job):
         while row < stop:
             rows = min(height, stop - row)
             look_ahead(&ahead, self.table, row + rows, min(height, stop - row - rows))
-            weigh_rows(self.weights, row, rows, False, NULL, 0, 0, weight)
             read_exactly(self.table, row, rows, self.shift,
                          Shift(self.shift.scale, nothing, nothing), stage, panel, height)
-            for j in range(self.table.columns if self.omit else 0):
-                drop_gaps(panel + j * step, rows, weight)
+            weigh_turned_rows(self.weights, row, rows, self.omit, panel, step, self.table.columns,
+                              weight)
             for i from 0 <= i < rows by LANES:
                 r = Twofold(load(residuals + i), load(residuals + height + i))
                 add_product(&r, exactly(splat(-self.coef[p])), exactly(splat(1)))
@@ -162,9 +161,3 @@ def residual_sums(Table table not None, Table weights, bint omit, shift, coeffic
 
 cdef inline Twofold present(Twofold x, vec weight) noexcept nogil:
     return Twofold(keep(positive(weight), x.high), keep(positive(weight), x.low))
-
-
-cdef inline void drop_gaps(const double* values, Py_ssize_t rows, double* weight) noexcept nogil:
-    cdef Py_ssize_t i
-    for i from 0 <= i < rows by LANES:
-        store(weight + i, keep(is_number(load(values + i)), load(weight + i)))

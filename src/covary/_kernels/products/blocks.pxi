@@ -53,21 +53,20 @@ cdef class BlockSums(Job):
     `power`: 0, 1 or 2. With `single`, the products within a block are float32.
     """
     cdef Table table, row_weights
-    cdef bint omit, pairwise, single
+    cdef bint omit, pairwise, single, by_dots
     cdef int power
     cdef Shift shift
     cdef const double* derive
     cdef Py_ssize_t padded, first_kept, columns, width, cells
-    cdef Py_ssize_t few  # the columns, derived ones included, if they are few enough for dots
     cdef Py_ssize_t recent_blocks
 
     cdef Pass dots_pass(self, Arena arena, Py_ssize_t rows) except *:
-        cdef Py_ssize_t p = self.table.columns, columns = round_up(self.few, SQUARE)
-        cdef Pass job = self.new_pass(arena, rows, DOT_ROWS if self.few <= 5 else DOT_ROWS // 2,
+        cdef Py_ssize_t p = self.columns, columns = round_up(p, SQUARE)
+        cdef Pass job = self.new_pass(arena, rows, DOT_ROWS if p <= 5 else DOT_ROWS // 2,
                                       p > 3 and self.table.rows * p > 2**20)
         job.stage = arena.take(columns * DOT_STEP)
-        fill_with(0, job.stage + self.few * DOT_STEP, (columns - self.few) * DOT_STEP)
-        job.dots = <vec*>arena.array(self.few * (columns + 3), sizeof(vec))
+        fill_with(0, job.stage + p * DOT_STEP, (columns - p) * DOT_STEP)
+        job.dots = <vec*>arena.array(p * (columns + 3), sizeof(vec))
         return job
 
     cdef Pass tiles_pass(self, Arena arena, Py_ssize_t rows, bint every_column) except *:
@@ -99,39 +98,34 @@ cdef class BlockSums(Job):
 
     cdef void sum_dots(self, Pass* job, Py_ssize_t row, Py_ssize_t stop,
                        Tally* tally) noexcept nogil:
-        cdef Py_ssize_t j, rows, end, q = self.few, p = self.table.columns
-        cdef Powers* powers = <Powers*>(job.dots + q * round_up(q, SQUARE))
+        cdef Py_ssize_t j, rows, end, p = self.columns
+        cdef Powers* powers = <Powers*>(job.dots + p * round_up(p, SQUARE))
         while row < stop:
             end = min(row + self.recent_blocks * job.height, stop)
-            memset(job.dots, 0, q * (round_up(q, SQUARE) + 3) * sizeof(vec))
+            memset(job.dots, 0, p * (round_up(p, SQUARE) + 3) * sizeof(vec))
             while row < end:
                 rows = min(job.height, end - row)
                 look_ahead(&job.ahead, self.table, row + rows, min(job.height, stop - row - rows))
                 read_columns(self.table, row, rows, self.shift, job.stage, DOT_STEP)
                 if job.roots:
-                    weigh_rows(self.row_weights, row, rows, False, NULL, 0, 0, job.roots)
-                    drop_incomplete(job.stage, rows, p * self.omit, job.roots)
+                    weigh_turned_rows(self.row_weights, row, rows, self.omit, job.stage, DOT_STEP,
+                                      p, job.roots)
                     self.take_roots(job, rows)
-                for j in range(p, q):
-                    combine_columns(job.stage, rows, p, self.derive + j - p,
-                                    round_up(q - p, PADDING), job.stage + j * DOT_STEP)
-                for j in range(q):
+                for j in range(p):
                     weigh_column(job.stage + j * DOT_STEP, rows, job.roots, &powers[j])
-                add_all_dots(job.stage, rows, p if self.derive else 0, q, job.dots, &job.ahead)
+                add_all_dots(job.stage, rows, p, job.dots, &job.ahead)
                 row += rows
             self.flush_dots(job.dots, powers, tally)
 
     cdef void flush_dots(self, const vec* dots, const Powers* powers, Tally* tally) noexcept nogil:
-        cdef Py_ssize_t i, j, column, q = self.few, p = self.table.columns
-        cdef Py_ssize_t first = p if self.derive else 0
+        cdef Py_ssize_t i, j, p = self.columns
         cdef Powers* sums
-        for i in range(q):
-            column = i if i < p else self.padded + i - p
-            sums = &tally.powers[column // LANES]
-            (<double*>&sums.first)[column % LANES] += total(powers[i].first)
-            (<double*>&sums.bits)[column % LANES] += any_lane(~equal(powers[i].bits, zero()))
-            for j in range(max(i, first), q):
-                tally.products[column * self.width + j - first] += total(dots[i * q + j])
+        for i in range(p):
+            sums = &tally.powers[i // LANES]
+            (<double*>&sums.first)[i % LANES] += total(powers[i].first)
+            (<double*>&sums.bits)[i % LANES] += any_lane(~equal(powers[i].bits, zero()))
+            for j in range(i, p):
+                tally.products[i * self.width + j] += total(dots[i * p + j])
 
     cdef void sum_tiles(self, Pass* job, Py_ssize_t row, Py_ssize_t stop,
                         Tally* tally) noexcept nogil:

@@ -29,8 +29,8 @@ cdef class Products(BlockSums):
         cdef Py_ssize_t kept = derived or (3 * p if pairwise else p)
         cdef double cost = p + 12 + p * (4 * p if pairwise else 2 * derived or p / 2.0) / 5.0
         cdef Py_ssize_t longest = round_up(<Py_ssize_t>(2**30 / cost) + 1, 256)
-        if p + derived <= FEW_COLUMNS and n >= 96 and not (pairwise or single):
-            self.few, cost = p + derived, 2 + 1.5 * p + p * (2 * derived or p / 2.0) / 5.0
+        if p <= FEW_COLUMNS and n >= 96 and not (derived or pairwise or single):
+            self.by_dots, cost = True, 2 + 1.5 * p + p * p / 10.0
         if kept <= 64 or (kept <= 1024 and n >= 8 * kept):
             # Each task has its own matrix, so give it enough rows to be worth one.
             self.share_rows(cost, task_length(n, cost, min(16 * kept, n // 2 or 1, longest)))
@@ -69,7 +69,7 @@ cdef class Products(BlockSums):
         cdef Arena arena = Arena()
         self.passes = <Pass*>arena.array(self.threads, sizeof(Pass))
         for thread in range(self.threads):
-            self.passes[thread] = (self.dots_pass(arena, rows) if self.few else
+            self.passes[thread] = (self.dots_pass(arena, rows) if self.by_dots else
                                    self.tiles_pass(arena, rows, every_column))
         return arena
 
@@ -87,7 +87,7 @@ cdef class Products(BlockSums):
         if not self.tallies and row == 0:
             self.clear(job.left, job.right)
         job.weights = no_sums().weights if job.roots else unit_weights(splat(stop - row))
-        if self.few:
+        if self.by_dots:
             self.sum_dots(&job, row, stop, tally)
         else:
             self.sum_tiles(&job, row, stop, tally)

@@ -36,11 +36,11 @@ cdef inline void add_dots_of(const double* left, const double* right, Py_ssize_t
             out[i * step + j] += sums[i][j]
 
 
-cdef void add_all_dots(const double* columns, Py_ssize_t rows, Py_ssize_t first, Py_ssize_t count,
-                       vec* out, Lookahead* ahead) noexcept nogil:
-    """Add the products of each column from `first` on with those up to it, to rows of `count`.
-    The columns and those rows are padded to a multiple of SQUARE."""
-    cdef Py_ssize_t i, j = first
+cdef void add_all_dots(const double* columns, Py_ssize_t rows, Py_ssize_t count, vec* out,
+                       Lookahead* ahead) noexcept nogil:
+    """Add the products of each column with those up to it, to rows of `count`. The columns and
+    those rows are padded to a multiple of SQUARE."""
+    cdef Py_ssize_t i, j = 0
     cdef bint whole
     while j < count:
         whole = j % SQUARE == 0 and count - j >= SQUARE
@@ -55,28 +55,6 @@ cdef void add_all_dots(const double* columns, Py_ssize_t rows, Py_ssize_t first,
                 add_dots_of(columns + i * DOT_STEP, columns + j * DOT_STEP, rows, SQUARE, False,
                             out + i * count + j, count, ahead)
         j += SQUARE if whole else 1
-
-
-cdef void combine_columns(const double* columns, Py_ssize_t rows, Py_ssize_t count,
-                          const double* shares, Py_ssize_t step, double* out) noexcept nogil:
-    cdef Py_ssize_t i, j
-    cdef vec value
-    for i from 0 <= i < rows by LANES:
-        value = zero()
-        for j in range(count):
-            value = muladd(load(columns + j * DOT_STEP + i), splat(shares[j * step]), value)
-        store(out + i, value)
-
-
-cdef void drop_incomplete(const double* columns, Py_ssize_t rows, Py_ssize_t count,
-                          double* weights) noexcept nogil:
-    cdef Py_ssize_t i, j
-    cdef mask complete
-    for i from 0 <= i < rows by LANES:
-        complete = is_number(zero())
-        for j in range(count):
-            complete &= is_number(load(columns + j * DOT_STEP + i))
-        store(weights + i, keep(complete, load(weights + i)))
 
 
 cdef void weigh_column(double* column, Py_ssize_t rows, const double* roots,

@@ -17,6 +17,20 @@ cdef void weigh_rows(Table weights, Py_ssize_t row, Py_ssize_t rows, bint omit,
         out[i] *= not any_lane(~complete)
 
 
+cdef void weigh_turned_rows(Table weights, Py_ssize_t row, Py_ssize_t rows, bint omit,
+                            const double* columns, Py_ssize_t step, Py_ssize_t count,
+                            double* out) noexcept nogil:
+    """`weigh_rows`, for a block that is held by columns."""
+    cdef Py_ssize_t i, j
+    cdef mask complete
+    weigh_rows(weights, row, rows, False, NULL, 0, 0, out)
+    for i from 0 <= i < rows * omit by LANES:
+        complete = is_number(zero())
+        for j in range(count):
+            complete &= is_number(load(columns + j * step + i))
+        store(out + i, keep(complete, load(out + i)))
+
+
 def mark_complete(Table table not None, unsigned char[::1] complete):
     """Mark the rows that have no NaN."""
     cdef Py_ssize_t i, rows, row = 0, p = table.columns, width = round_up(p, LANES)

@@ -109,9 +109,8 @@ cdef class Reflections(Job):
             rows = min(task.stop - row, <Py_ssize_t>TRIANGLE_ROWS)
             read_columns(self.table, row, rows, self.shift, block, TRIANGLE_STEP)
             if self.omit or self.weights is not None:
-                weigh_rows(self.weights, row, rows, False, NULL, 0, 0, roots)
-                for j in range(q * self.omit):
-                    drop_gaps(block + j * TRIANGLE_STEP, rows, roots)
+                weigh_turned_rows(self.weights, row, rows, self.omit, block, TRIANGLE_STEP, q,
+                                  roots)
                 for i from 0 <= i < rows by LANES:
                     store(roots + i, root(load(roots + i)))
                 for j in range(q):
