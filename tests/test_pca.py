@@ -305,8 +305,9 @@ def test_few_rows_are_decomposed_in_one_step(scale, shape, rng, monkeypatch):
 @pytest.mark.parametrize("rows", [40, 3000])
 @pytest.mark.parametrize("smallest", [1e-4, 1e-7, 1e-11, 0])
 def test_one_faint_component_is_measured_along_its_axis(smallest, rows, rng, monkeypatch):
+    Answer(with_spectrum(rng, rows, 4, [1, 0.5, 0.05, smallest])).check(4)  # by any route
     monkeypatch.setattr(_spectrum, "factor", None)
-    Answer(with_spectrum(rng, rows, 4, [1, 0.5, 0.05, smallest])).check(4)
+    Answer(with_spectrum(rng, rows, 9, [*np.geomspace(1, 0.05, 8), smallest])).check(9)
 
 
 @pytest.mark.parametrize("shape", [(300, 60), (30, 200)])
