@@ -23,10 +23,17 @@ from reference import (
 )
 
 import covary
+from covary import _cholesky
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
 
 ROWS = [40, 3500]  # by QR and always refined; and past 10,000 values, from the co-moments
+
+
+@pytest.fixture(params=["QR", "further passes"])
+def either_remedy(request, monkeypatch):
+    """For ill-conditioned columns. Further passes are for more than exact arithmetic can check."""
+    monkeypatch.setattr(_cholesky, "_qr_is_cheaper", lambda *shape: request.param == "QR")
 
 
 def problem(build):
@@ -59,6 +66,7 @@ def hard(rng, kind, rows, columns):
 
 @pytest.mark.parametrize(("rows", "columns"), [(12, 1), (12, 3), (3500, 3)])
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.usefixtures("either_remedy")
 def test_hard_data(kind, rows, columns):
     *_, exact = case = hard(kind, rows, columns)
     fit = check(*case)
@@ -76,6 +84,7 @@ def conditioned(rng, rows, condition, noise, intercept):
 
 @pytest.mark.parametrize("rows", ROWS)
 @pytest.mark.parametrize("condition", [1, 1e2, 1e3, 1e4, 1e6, 1e8, 1e10])
+@pytest.mark.usefixtures("either_remedy")
 def test_ill_conditioned_designs_and_near_perfect_fits(condition, rows):
     for noise, intercept in [(1, True), (1e-7, False), (1e-13, True)]:
         check(*conditioned(rows, condition, noise, intercept))
@@ -90,6 +99,7 @@ def few_rows(_, condition, seed):
 
 
 @pytest.mark.parametrize("condition", [500, 1400, 1e9])
+@pytest.mark.usefixtures("either_remedy")
 def test_many_tasks(condition):
     """Repeating the rows leaves the fit as it was, and makes rounding errors lean one way."""
     for seed in [0, 2, 6]:
@@ -106,6 +116,7 @@ def polynomial(rng, rows):
 
 
 @pytest.mark.parametrize("rows", ROWS)
+@pytest.mark.usefixtures("either_remedy")
 def test_a_polynomial_in_calendar_years(rows):
     check(*polynomial(rows))
 
@@ -119,6 +130,7 @@ def close_in_float32(rng, rows, alpha):
 
 @pytest.mark.parametrize("rows", ROWS)
 @pytest.mark.parametrize("alpha", [0, 1])
+@pytest.mark.usefixtures("either_remedy")
 def test_nearly_equal_float32_columns(alpha, rows):
     check(*close_in_float32(rows, alpha))
 
@@ -169,6 +181,7 @@ def dependent(rng, kind, rows, unit, intercept):
 
 @pytest.mark.parametrize("rows", ROWS)
 @pytest.mark.parametrize("kind", DEPENDENT)
+@pytest.mark.usefixtures("either_remedy")
 def test_dependent_columns_give_the_shortest_solution(kind, rows):
     for unit, intercept in [(1, True), (1e-12, True), (1e12, "offset" in kind)]:
         check(*dependent(kind, rows, unit, intercept))
@@ -187,6 +200,7 @@ def test_dependent_columns_do_not_draw_in_their_neighbours(rng):
 
 @pytest.mark.parametrize("rows", ROWS)
 @pytest.mark.parametrize(("dtype", "offset"), [("f4", 0), ("f4", 100), ("f8", 0), ("f8", 1e9)])
+@pytest.mark.usefixtures("either_remedy")
 def test_a_rounded_total_is_still_dependent(dtype, offset, rows, rng):
     a, b = (rng.standard_normal((2, rows)) + offset).astype(dtype)
     y = a - b + rng.standard_normal(rows)
@@ -213,6 +227,7 @@ def test_constant_columns_alone_leave_the_mean(rows, rng):
 
 
 @pytest.mark.parametrize("rows", ROWS)
+@pytest.mark.usefixtures("either_remedy")
 def test_a_constant_target(rows, rng):
     fit = covary.regress(sample(rng, (rows, 3)), np.full(rows, 1e15 / 7))
     assert_near([*fit.coef, fit.residual_std, fit.intercept], [0, 0, 0, 0, 1e15 / 7], 0)
@@ -286,6 +301,7 @@ def test_each_target_is_fitted_as_if_alone(alpha, rows, targets, rng):
 
 
 @pytest.mark.parametrize("rows", ROWS)
+@pytest.mark.usefixtures("either_remedy")
 def test_an_omitted_row_leaves_no_trace(rows, rng):
     for _ in range(12):
         X, y = rng.standard_normal((rows, 3)) * [1, 0, 1], rng.standard_normal(rows)
@@ -316,6 +332,7 @@ def test_predictions_lose_nothing_to_the_origin(kind):
 
 
 @pytest.mark.parametrize(("condition", "levels"), [(1e9, 0), (1e3, 40)])
+@pytest.mark.usefixtures("either_remedy")
 def test_many_weak_or_one_hot_columns(condition, levels, rng):
     """Each row comes twice with opposite errors, so the exact coefficients are those put in."""
     half = np.round(2.0**38 * with_spectrum(rng, 300, 33, np.geomspace(1, 1 / condition, 33)))
@@ -386,6 +403,7 @@ def test_ridge_on_a_hundred_columns(dependent, alpha, dtype, rng):
 @pytest.mark.parametrize("rows", [150, 900])
 @pytest.mark.parametrize("place", [2, 40, 99])
 @pytest.mark.parametrize("gap", [0, 1, 2**12])
+@pytest.mark.usefixtures("either_remedy")
 def test_one_weak_column_among_a_hundred(gap, place, rows, rng):
     """Whether it comes early or late, and is dependent or only nearly so."""
     half = rng.integers(-(2**30), 2**30, (rows, 100)).astype(float)

@@ -32,13 +32,17 @@ def accurate_root(rows: Rows, known: Comoments, tolerance: float) -> Floats | No
     root = _lapack.cholesky(gram)
     growth = _lapack.inverse_norms(root)
     if len(root) < len(gram) or not length(growth) < math.sqrt(tolerance / COMOMENT_ERROR):
-        # QR of 16 columns is as fast as a further pass, which also takes a while to set up.
-        if rows.table.rows * len(gram) * (len(gram) - 16) <= 600_000:
+        if _qr_is_cheaper(rows.table.rows, len(gram)):
             return None
         leading, order = _strong_first(gram, root, growth, tolerance)
         units = np.where(sizes, sizes, 1)
         root = _by_further_passes(rows, known.mean, gram, units, leading, order, tolerance)
     return _kernels.to_true_columns(root, sizes, known.mean)
+
+
+def _qr_is_cheaper(rows: int, columns: int) -> bool:
+    """On 16 columns it is as fast as a further pass, which also takes a while to set up."""
+    return rows * columns * (columns - 16) <= 600_000
 
 
 def _trusted(growth: Floats, tolerance: float) -> int:
