@@ -9,9 +9,9 @@ from ._rows import Rows
 
 
 def _capacity(columns: int) -> int:
-    """How many rows may wait. Factoring and merging cost as much as the products of about five
-    rows per column, or of a few thousand values; but no more than 24 MB should be held."""
-    return min(max(16 * columns * columns, 2**13), 3 * 2**20) // columns
+    """How many rows may wait: enough to repay the factoring, which grows with the cube of the
+    columns and has a fixed cost too, and never more than 24 MB."""
+    return min(max(128 * columns, 2**13 // columns), 4096, 3 * 2**20 // columns)
 
 
 class Stream:
