@@ -10,17 +10,23 @@
 #elif defined(__AVX512F__)
 #define LANES 8
 #define X86(name) _mm512_##name
-#define ZIP_LOW 0, 8, 1, 9, 2, 10, 3, 11
-#define ZIP_HIGH 4, 12, 5, 13, 6, 14, 7, 15
+#define EVEN_LANES 0, 8, 2, 10, 4, 12, 6, 14
+#define ODD_LANES 1, 9, 3, 11, 5, 13, 7, 15
+#define EVEN_PAIRS 0, 1, 4, 5, 8, 9, 12, 13
+#define ODD_PAIRS 2, 3, 6, 7, 10, 11, 14, 15
 #elif defined(__AVX2__)
 #define LANES 4
 #define X86(name) _mm256_##name
-#define ZIP_LOW 0, 4, 1, 5
-#define ZIP_HIGH 2, 6, 3, 7
+#define EVEN_LANES 0, 4, 2, 6
+#define ODD_LANES 1, 5, 3, 7
+#define EVEN_PAIRS 0, 1, 4, 5
+#define ODD_PAIRS 2, 3, 6, 7
 #else
 #define LANES 2
-#define ZIP_LOW 0, 2
-#define ZIP_HIGH 1, 3
+#define EVEN_LANES 0, 2
+#define ODD_LANES 1, 3
+#define EVEN_PAIRS 0, 1
+#define ODD_PAIRS 2, 3
 #endif
 
 #if LANES == 1
@@ -58,8 +64,10 @@ OP fvec splat_float(float x) { return x - (fvec){0}; }
 OP double lane(vec v, int i) { return AT(v, i); }
 OP vec load(const double *p) { return *(const vec *)p; }
 OP void store(double *p, vec v) { *(vec *)p = v; }
-OP vec zip_low(vec a, vec b) { return SHUFFLE(a, b, ZIP_LOW); }
-OP vec zip_high(vec a, vec b) { return SHUFFLE(a, b, ZIP_HIGH); }
+/* The steps of a transposition, each of which is one cheap instruction: first within each pair
+   of lanes, and then of whole pairs. */
+OP vec evens(vec a, vec b, int step) { return step ? SHUFFLE(a, b, EVEN_PAIRS) : SHUFFLE(a, b, EVEN_LANES); }
+OP vec odds(vec a, vec b, int step) { return step ? SHUFFLE(a, b, ODD_PAIRS) : SHUFFLE(a, b, ODD_LANES); }
 OP vec lane_numbers(void) { vec v; for (int i = 0; i < LANES; i++) AT(v, i) = i; return v; }
 /* The lanes of a from k on, and then those of b. */
 OP vec lanes_from(vec a, vec b, int k) {

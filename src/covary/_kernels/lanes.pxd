@@ -28,8 +28,8 @@ cdef extern from "lanes.h" nogil:
     vec muladd(vec, vec, vec)
     fvec muladd_float(fvec, fvec, fvec)
     vec root(vec)
-    vec zip_low(vec, vec)
-    vec zip_high(vec, vec)
+    vec evens(vec, vec, int step)
+    vec odds(vec, vec, int step)
     vec lane_numbers()
     vec lanes_from(vec, vec, int)
     mask less(vec, vec)
@@ -80,9 +80,9 @@ cdef inline mask is_finite(vec v) noexcept nogil:
 
 cdef inline double total(vec v) noexcept nogil:
     """The sum of the lanes, added pairwise."""
-    cdef int _
-    for _ in range((LANES > 1) + (LANES > 2) + (LANES > 4)):
-        v = zip_low(v, v) + zip_high(v, v)
+    cdef int step
+    for step in range((LANES > 1) + (LANES > 2) + (LANES > 4)):
+        v = evens(v, v, step) + odds(v, v, step)
     return lane(v, 0)
 
 
@@ -91,19 +91,19 @@ cdef inline vec totals(vec* square) noexcept nogil:
     cdef int i, step
     for step in range((LANES > 1) + (LANES > 2) + (LANES > 4)):
         for i in range(LANES // 2 >> step):
-            square[i] = (zip_low(square[i], square[i + (LANES // 2 >> step)])
-                         + zip_high(square[i], square[i + (LANES // 2 >> step)]))
+            square[i] = (evens(square[2 * i], square[2 * i + 1], step)
+                         + odds(square[2 * i], square[2 * i + 1], step))
     return square[0]
 
 
 cdef inline void transpose(vec* square) noexcept nogil:
-    """Transpose LANES vectors in place, by log2(LANES) perfect shuffles."""
+    """Transpose LANES vectors in place, by log2(LANES) rounds of shuffles."""
     cdef vec shuffled[LANES]
-    cdef int i, _
-    for _ in range((LANES > 1) + (LANES > 2) + (LANES > 4)):
+    cdef int i, step
+    for step in range((LANES > 1) + (LANES > 2) + (LANES > 4)):
         for i in range(LANES // 2):
-            shuffled[2 * i] = zip_low(square[i], square[i + LANES // 2])
-            shuffled[2 * i + 1] = zip_high(square[i], square[i + LANES // 2])
+            shuffled[i] = evens(square[2 * i], square[2 * i + 1], step)
+            shuffled[LANES // 2 + i] = odds(square[2 * i], square[2 * i + 1], step)
         for i in range(LANES):
             square[i] = shuffled[i]
 
