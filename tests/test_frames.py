@@ -155,6 +155,7 @@ def test_integers_past_64_bits_are_refused():
         covary.var([10**30 + 1, 10**30 + 2])
 
 
+@pytest.mark.skipif(not hasattr(pl, "Int128"), reason="this polars has no such type")
 @pytest.mark.parametrize("start", [2**60, 2**63])
 def test_polars_integers_of_128_bits(start):
     column = pl.Series([start + 1, start + 2, start + 6, None], dtype=pl.Int128)
@@ -483,6 +484,27 @@ def test_polars_frames_of_any_shape(shape, dtype, rng):
     frame[4, 2] = None
     assert np.flatnonzero(np.isnan(covary.var(frame))).tolist() == [2]
     assert np.flatnonzero(np.isnan(covary.var(frame, axis=1))).tolist() == [4]
+
+
+@pytest.mark.parametrize("odd", ["f8", "f4", "i8"])
+def test_short_wide_polars_frames_keep_each_type(odd, rng):
+    steps = rng.integers(100, size=(9, 20))
+    columns = {f"x{j}": 2**60 + column for j, column in enumerate(steps.T)}
+    frame = pl.DataFrame(columns | {"x0": steps[:, 0].astype(odd)})
+    assert_allclose(covary.var(frame), steps.var(0, ddof=1), 1e-13)
+    frame[3, "x5"] = None
+    assert_allclose(covary.var(frame, nan_policy="omit")[5], np.delete(steps[:, 5], 3).var(ddof=1))
+    with pytest.raises(TypeError, match="column 'x7' of x"):
+        covary.var(frame.with_columns(pl.col("x7").cast(pl.Duration)))
+
+
+def test_float32_scores_of_a_frame_in_chunks(hold, instruction_set, rng):
+    array = (1e4 + rng.normal(size=(300, 35))).astype(np.float32)
+    frame = hold({f"x{j}": column for j, column in enumerate(array.T)})
+    for count in (1, 4, 35):
+        model = covary.pca(array, count)
+        expected = (array - model.mean) @ model.components.T
+        assert_allclose(model.transform(frame), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("others", [0, 3])

@@ -283,6 +283,29 @@ def test_few_and_many_scores_of_long_rows(layout, dtype):
             check_projection(X, count, layout)
 
 
+@pytest.mark.parametrize("layout", ["C", "F", "strided"])
+def test_float32_scores_lose_nothing_to_an_offset(layout, rng):
+    shapes = [(n, 35) for n in around(16, 32, 64, 1024)] + [(70, p) for p in around(2, 16, 32, 64)]
+    for rows, columns in [*shapes, (4099, 67), (9, 1100)]:
+        X = (1e5 + rng.standard_normal((rows, columns))).astype(np.float32)
+        for count in {min(k, columns, rows - 1) for k in (1, 2, 3, 4, 5, 9, 33)}:
+            model = covary.pca(X.astype(np.float64), count)
+            expected = centred(X, np.ones((rows, 1))) @ model.components.T
+            assert_near(
+                model.transform(laid_out(X, layout)), expected, 1e-6, np.abs(expected).max()
+            )
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_outputs_that_take_huge_pages(order):
+    X = np.zeros((2**21 + 1, 2), np.int8, order)
+    X[-1] = 1
+    result = covary.center(X)
+    assert result.flags[order]
+    assert result.flags.writeable
+    assert_near(result[[0, -1]], np.array([[0, 0], [1, 1]]) - 1 / len(X), 1e-15)
+
+
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_projections_of_every_type(dtype):
     X = (np.arange(67 * 9).reshape(67, 9) % 7).astype(dtype)

@@ -76,13 +76,13 @@ class Line(Result):
         >>> covary.fit_line([0, 1, 2], [1, 3, 5]).predict([10, 20])
         array([21., 41.])
         """
-        near, value = self._fields[7:]
         if lazy_adapter(x):
-            return (x.astype(np.float64) - near) * self.slope + value
-        data = as_data(x, "x")
-        if type(self._fields) is tuple and len(data.shape) == 1:
-            return self._projection.kernel.apply(data.table())
-        exact = joinable(data.array())
+            return (x.astype(np.float64) - self._fields[7]) * self.slope + self._fields[8]
+        given = x if type(x) is np.ndarray else as_data(x, "x")
+        if type(self._fields) is tuple and len(given.shape) == 1:
+            return self._projection.of(given, None, "x")
+        near, value = self._fields[7:]
+        exact = joinable(as_data(given, "x").array())
         values = np.subtract(exact.real, near, dtype=np.float64)
         if exact.dtype.kind == "c":
             values += exact.imag

@@ -57,7 +57,7 @@ def project_plainly(X: Any, matrix: Any, bias: Any) -> Any:
     """`project`, or None unless all three are arrays of one type that fit, and X is finite.
     Checking them as any others takes as long as 100 short rows do."""
     alike = type(X) is np.ndarray and is_readable(bias) and X.dtype is matrix.dtype is bias.dtype
-    if not (alike and matrix.ndim == 2 and bias.shape == matrix.shape[1:]):
+    if not (alike and X.ndim == matrix.ndim == 2 and bias.shape == matrix.shape[1:]):
         return None
     return _kernels.Projector(None, matrix, bias, True, True).apply_plainly(X, True)
 

@@ -140,7 +140,8 @@ cdef inline void combine_runs(const real** runs, int columns, Py_ssize_t i, Py_s
         for k in range(down):
             if job.far:
                 prefetch(runs[j] + i + k * width + ahead)
-            x = lanes_of(runs[j] + i + k * width, counts[k], like) - entry_splat(job.origin, j, like)
+            x = lanes_of(runs[j] + i + k * width, counts[k], like)
+            x -= entry_splat(job.origin, j, like)
             for v in range(vectors):
                 add_times(&sums[v * DOWN + k], x,
                           entry_splat(job.coef, v * job.coef_step + j, like))

@@ -2,11 +2,16 @@
 
 cdef extern from *:
     """
+    OP fvec load_first_singles(const float *p, int n) {
     #if LANES == 8
-    OP fvec load_first_singles(const float *p, int n) { return _mm512_maskz_loadu_ps((1u << n) - 1, p); }
+        return _mm512_maskz_loadu_ps((1u << n) - 1, p);
     #else
-    OP fvec load_first_singles(const float *p, int n) { fvec v = {0}; if (n == FLOAT_LANES) return *(const fvec *)p; for (int i = 0; i < FLOAT_LANES; i++) if (i < n) AT(v, i) = p[i]; return v; }
+        fvec v = {0};
+        if (n == FLOAT_LANES) return *(const fvec *)p;
+        for (int i = 0; i < FLOAT_LANES; i++) if (i < n) AT(v, i) = p[i];
+        return v;
     #endif
+    }
     """
     fvec load_first_singles(const float*, int) nogil
 

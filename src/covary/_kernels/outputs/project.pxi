@@ -63,17 +63,17 @@ cdef void centre_singles(const Patch* source, Py_ssize_t rows, LaidOut laid_out,
                          Py_ssize_t width) noexcept nogil:
     """Copy float32 rows, centred, to the start of each row of a panel."""
     cdef Py_ssize_t i, j, p = source.columns
-    cdef const float* origin = <float*>laid_out.origin
-    cdef const float* lacking = <float*>laid_out.lacking
     cdef const float* values
+    cdef fvec* out
     cdef int count
     for i in range(rows):
         values = <const float*>(source.data + i * source.row_stride)
+        out = <fvec*>(panel + i * width)
         for j from 0 <= j < p by FLOAT_LANES:
             count = min(p - j, <Py_ssize_t>FLOAT_LANES)
-            (<fvec*>(<float*>(panel + i * width) + j))[0] = (
-                load_first_singles(values + j, count) - load_first_singles(origin + j, count)
-                - load_first_singles(lacking + j, count))
+            out[j // FLOAT_LANES] = (lanes_of(values + j, count, out)
+                                     - entries(<char*>laid_out.origin, j, count, out)
+                                     - entries(<char*>laid_out.lacking, j, count, out))
 
 
 cdef void side_by_side(const real* runs, Py_ssize_t step, Py_ssize_t count, Py_ssize_t rows,
@@ -126,19 +126,13 @@ cdef class ProjectJob(Job):
         matvec(self.table, row, out.rows, self.table.columns, &job)
         if self.lengths:
             lengths_across(runs, step, k, out.rows, <double*>out.data)
-        elif not direct:
-            self.write_runs(runs, step, out)
-
-    cdef void write_runs(self, double* runs, Py_ssize_t step, Patch out) noexcept nogil:
-        cdef Py_ssize_t k = out.columns
-        cdef double* rows = <double*>out.data if out.kind == FLOAT64 else runs + k * step
-        if k == 1:
-            rows = runs
-        elif self.route == FLOAT_VECTORS:
+            return
+        cdef double* rows = <double*>out.data if out.kind == FLOAT64 else runs + k * step * (k > 1)
+        if k > 1 and job.single:
             side_by_side(<const float*>runs, step, k, out.rows, rows)
-        else:
+        elif k > 1:
             side_by_side(<const double*>runs, step, k, out.rows, rows)
-        if out.kind == FLOAT32:
+        if out.kind == FLOAT32 and not direct:
             write(out, panel_patch(rows, 1, out.rows * k))
 
     cdef void fill_by_tiles(self, Py_ssize_t row, Patch out, double* panel,
@@ -168,11 +162,13 @@ cdef class ProjectJob(Job):
         cdef Py_ssize_t thread, n = self.out.rows, p = self.table.columns
         cdef Py_ssize_t k = self.laid_out.vectors.vectors
         cdef bint tiles = self.route >= TILES
-        cdef double cost = 2 + p + 1.5 * k + p / 5.0 * round_up(k, LANES if tiles else 1)
+        cdef double cost = 0.3 + p + p / 5.0 * round_up(k, LANES if tiles else 1)
+        if k > 1 or self.table.by_rows:  # then each row's values are turned or added up
+            cost += 2 + 1.5 * k
         if tiles:
             self.cut(n, cost, round_up(task_length(n, cost, 8), 8))
             self.width = panel_width(p)
-            self.height = max(OUTPUT_PANEL // self.width, 32 if self.table.by_rows else 128) & -8
+            self.height = max(OUTPUT_PANEL // self.width // 8, 4 if self.table.by_rows else 16) * 8
         else:
             self.cut(n, cost, matvec_task(self.table, n, cost))
             self.height = min(matvec_height(self.table, False), max(2048 // k // 64 * 64, 256))
@@ -210,9 +206,9 @@ cdef class Projector:
         return self.project(table, narrow, False, row, table.rows if stop < 0 else stop)
 
     def apply_plainly(self, X, bint keep_type):
-        """To a plain matrix of the right width; None for anything else."""
+        """To a plain array of the right width; None for anything else."""
         cdef Table table = plain_table(X)
-        if table is None or table.chunks.view.ndim != 2 or table.columns != self.matrix.rows:
+        if table is None or table.columns != self.matrix.rows:
             return None
         cdef bint narrow = keep_type and table.chunks.kind in (FLOAT32, FLOAT16)
         return self.project(table, narrow, False, 0, table.rows)
