@@ -6,6 +6,7 @@
 cdef enum:
     STRIP = 256  # series
     SERIES_PANEL = 2048  # values
+    CROWDED = 1024  # rows that are a multiple of so many bytes apart share a few cache sets
 
 
 cdef double REFIT_BELOW = 1e-6  # of y's squares: a residual sum that is measured afresh
@@ -93,6 +94,8 @@ cdef bint feed_from(Table table, const Strip* strip, int input, Shift shift, Py_
         # Whole rows are read a few columns at a time, but come faster if fetched in order.
         if columns and not repeated and 0 < feed.step <= width * patch.column_stride:
             feed.ahead_step = divide_up(feed.step, width // LANES)
+        elif columns and feed.step % CROWDED == 0:  # later rows would push these out
+            feed.ahead = feed.values + 4 * CACHE_LINE
     return found
 
 
@@ -122,7 +125,7 @@ cdef void sum_across(Table x, Table y, Table weights, Strip* strip) noexcept nog
     cdef bint raw[2]
     if height < 32 and not strip.lines and (
             needs_no_panel(x) and needs_no_panel(y) and needs_no_panel(weights)):
-        height = 32
+        height = 32 if patch_at(x.blocks, 0, 0).row_stride % CROWDED else 16
     feeds[1].form = feeds[2].form = REPEATED
     while done < strip.rows:
         rows = min(height, strip.rows - done)
@@ -189,14 +192,15 @@ cdef void sum_strip(Table x, Table y, Table weights, Strip* strip) noexcept nogi
 
 cdef void guess_centres(Table x, Table y, Table weights, Strip* strip) noexcept nogil:
     cdef Py_ssize_t j, width = round_up(strip.columns, LANES)
-    cdef Py_ssize_t rows = min(strip.rows, <Py_ssize_t>PILOT_ROWS, SERIES_PANEL // width)
+    cdef Py_ssize_t rows = min(strip.rows, 4 + strip.rows // 16, <Py_ssize_t>PILOT_ROWS,
+                               SERIES_PANEL // width)
     cdef Centre centre = no_centre()
     cdef const double* weight
     cdef const double* partner
     # Short series are about to be read whole, and their first rows start that stream.
     cdef Py_ssize_t row = strip.row + ((strip.rows - rows) // 2 if strip.rows > RUN else 0)
-    strip.held = not strip.along and strip.rows <= min(SERIES_PANEL // width,
-                                                       2 * PILOT_ROWS if x.by_rows else RUN)
+    strip.held = not strip.along and strip.rows <= (
+        rows if x.by_rows else min(SERIES_PANEL // width, <Py_ssize_t>RUN))
     cdef Py_ssize_t height = strip.rows if strip.held else rows
     strip.held &= not read_strip(x, strip, no_shift(), row, height, 0, strip.columns, width,
                                  strip.panels[0], NULL)
