@@ -100,7 +100,7 @@ def summarise_series(Table x not None, Table y, Table weights, bint omit, str st
     cdef double row_cost = cost * (round_up(at_once, LANES) if by_rows else at_once)
     if rows <= LONG_SERIES and columns >= (128 if by_rows else 4 * LANES):
         cost *= rows + 32
-        k = task_length(columns, cost, 64 if by_rows else LANES)
+        k = task_length(columns, cost, min(columns // 2, <Py_ssize_t>STRIP) if by_rows else LANES)
         job.cut(columns, cost, round_up(k, LANES))
     else:
         rows = min(task_length(rows, row_cost, RUN if by_rows else SERIES_PANEL), rows)
