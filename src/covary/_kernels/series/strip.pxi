@@ -94,8 +94,8 @@ cdef bint feed_from(Table table, const Strip* strip, int input, Shift shift, Py_
         # Whole rows are read a few columns at a time, but come faster if fetched in order.
         if columns and not repeated and 0 < feed.step <= width * patch.column_stride:
             feed.ahead_step = divide_up(feed.step, width // LANES)
-        elif columns and feed.step % CROWDED == 0:  # later rows would push these out
-            feed.ahead = feed.values + 4 * CACHE_LINE
+        elif columns and feed.step % CROWDED == 0:  # into the sets that have been read
+            feed.ahead -= 2 * CACHE_LINE
     return found
 
 
@@ -125,7 +125,7 @@ cdef void sum_across(Table x, Table y, Table weights, Strip* strip) noexcept nog
     cdef bint raw[2]
     if height < 32 and not strip.lines and (
             needs_no_panel(x) and needs_no_panel(y) and needs_no_panel(weights)):
-        height = 32 if patch_at(x.blocks, 0, 0).row_stride % CROWDED else 16
+        height = 32 if patch_at(x.blocks, 0, 0).row_stride % CROWDED else 12
     feeds[1].form = feeds[2].form = REPEATED
     while done < strip.rows:
         rows = min(height, strip.rows - done)
