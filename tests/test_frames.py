@@ -29,6 +29,11 @@ NULLABLE = {
 }
 
 
+def needs_polars(version, holder, reason):
+    if "polars" in holder and tuple(map(int, pl.__version__.split(".")[:2])) < version:
+        pytest.skip(f"this polars {reason}")
+
+
 def in_chunks(table):
     return pa.concat_tables([table[:3], table[3:3], table[3:17], table[17:]])
 
@@ -182,7 +187,8 @@ LISTS = {"fixed": lambda kind: pa.list_(kind, 3), "any": pa.list_, "large": pa.l
 
 
 @pytest.mark.parametrize("lists", LISTS)
-def test_embedding_columns(hold, lists, rng):
+def test_embedding_columns(hold, lists, rng, request):
+    needs_polars((2, 0), request.node.name, "raises on some lists that are null or sliced")
     array = rng.normal(size=(N, 4))
     kind = LISTS[lists](pa.float64())
     rows = array[:, 1:].tolist()
@@ -274,6 +280,7 @@ def assert_in_place(frame, sources):
 
 @pytest.mark.parametrize("holder", list(HOLDERS)[4:-1])
 def test_arrow_memory_is_read_in_place(holder, columns, rng):
+    needs_polars((1, 12), holder, "raises on sliced lists")
     del columns["garden"]  # Arrow packs booleans into bits
     flat = rng.normal(size=3 * N)
     table = pa.table({
@@ -445,6 +452,7 @@ def test_large_integers_beside_a_chunk_with_nulls_stay_exact():
 
 @pytest.mark.parametrize("lender", LENDERS)
 def test_columns_with_nulls_are_not_copied(lender, rng):
+    needs_polars((1, 3), lender, "has no Arrow streams")
     values = rng.normal(size=10**6)
     column = LENDERS[lender](pa.array(values, mask=values > 2))
     tracemalloc.start()

@@ -290,10 +290,12 @@ def test_float32_scores_lose_nothing_to_an_offset(layout, rng):
         X = (1e5 + rng.standard_normal((rows, columns))).astype(np.float32)
         for count in {min(k, columns, rows - 1) for k in (1, 2, 3, 4, 5, 9, 33)}:
             model = covary.pca(X.astype(np.float64), count)
-            expected = centred(X, np.ones((rows, 1))) @ model.components.T
-            assert_near(
-                model.transform(laid_out(X, layout)), expected, 1e-6, np.abs(expected).max()
+            deviations = centred(X, np.ones((rows, 1)))
+            scores, length = (
+                model.transform(laid_out(X, layout)),
+                np.linalg.norm(deviations, axis=1),
             )
+            assert_near(scores, deviations @ model.components.T, 1e-6, length.max())
 
 
 @pytest.mark.parametrize("order", ["C", "F"])

@@ -263,10 +263,8 @@ def gradient_descent(
         rows = read_one_target(X, y, weights, nan_policy)
         if coef_init is not None:
             check_along_columns(rows.X, as_data(coef_init, "coef_init"))
-        surface, names = (
-            surface_of(rows, learning_rate, check_count("max_iter", max_iter)),
-            rows.X.labels(),
-        )
+        surface = surface_of(rows, learning_rate, check_count("max_iter", max_iter))
+        names = rows.X.labels()
     return descend(
         surface,
         names,

@@ -45,8 +45,8 @@ def read_one_target(X: Values, y: Values, weights: Values, nan_policy: str) -> R
 def _fit_as_given(X: Values, y: Values, coef: Values, intercept: float) -> bool:
     if not (is_readable(X) and is_readable(y) and is_readable(coef) and type(intercept) is float):
         return False
-    aligned = X.size > 0 and X.shape == (y.size, coef.size) == y.shape + coef.shape
-    return aligned and coef.dtype.char == "d" and coef.flags.c_contiguous
+    agree = X.size > 0 and X.shape == (y.size, coef.size) == y.shape + coef.shape
+    return agree and coef.dtype.char == "d" and coef.flags.c_contiguous
 
 
 def _error_and_gradient(

@@ -166,10 +166,8 @@ class StandardScaler(Estimator, OneToOneFeatureMixin, TransformerMixin, BaseEsti
         check_width(self, data, getattr(self, "n_features_in_", data.shape[1]))
         shift = no_shift(data.shape[1])  # the kernel takes x to x * shift[0] - shift[1]
         factors = shift[0].copy()
-        shift[0], shift[1] = (
-            scale if self.with_std else 1,
-            np.negative(mean) if self.with_mean else 0,
-        )
+        shift[0] = scale if self.with_std else 1
+        shift[1] = np.negative(mean) if self.with_mean else 0
         return self._write(X, data, shift, factors, copy)
 
     def _write(

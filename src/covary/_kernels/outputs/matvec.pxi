@@ -107,9 +107,11 @@ cdef inline void rows_times_vectors(const real* values, Patch patch, Matvec job,
     cdef Py_ssize_t near = 1024 // sizeof(real), turn = columns - near if columns >= 2 * near else 0
     cdef Py_ssize_t later = stride * LANES + near - columns if turn else (
         stride * LANES * (1 + 4 * near // (LANES * columns)))
+    for k in range(LANES):
+        at[k] = k * stride
     for i from 0 <= i < patch.rows by LANES:
         count = lanes_left(patch.rows - i)
-        if i == 0 or count < LANES:
+        if count < LANES:
             for k in range(LANES):
                 at[k] = min(k, count - 1) * stride
         zero_sums(sums, vectors, LANES)
