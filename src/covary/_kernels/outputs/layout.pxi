@@ -16,7 +16,7 @@ cdef Route route_for(Table table, Py_ssize_t outputs, bint single) noexcept:
     if table.by_rows and goes_by_rows(table.blocks):
         if outputs <= min(1 + (p + 8) // 16, LANES + in_place * min(p // 128, 8)):
             return FLOAT_VECTORS if in_place and p >= 2 * FLOAT_LANES else VECTORS
-    elif outputs <= min(2 * p, 4 * LANES if in_place else 3 * LANES // 2):
+    elif outputs <= min(2 * p, LANES * LANES // 2 if in_place else 3 * LANES // 2):
         return FLOAT_VECTORS if in_place else VECTORS
     return FLOAT_TILES if in_place or (single and outputs > LANES) else TILES
 

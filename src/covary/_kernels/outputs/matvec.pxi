@@ -42,7 +42,10 @@ cdef inline Shift shift_to(const void* origin) noexcept nogil:
 
 
 cdef inline bint goes_by_rows(const Block* block) noexcept nogil:
-    return block.by_rows and block.columns > LANES // 3
+    """A few columns are gathered instead, unless memory would stand idle for all but the first."""
+    cdef const Py_buffer* view = &block.chunks.view
+    return block.by_rows and (block.columns > LANES // 3 or (
+        block.chunks.kind == FLOAT64 and view.strides[0] >= 32 and view.shape[0] > IN_CACHE))
 
 
 cdef inline Py_ssize_t matvec_height(Table table, bint twice) noexcept nogil:

@@ -29,13 +29,14 @@ cdef inline void output_tile(const double* panel, const vector* matrix, Product 
 
 cdef void output_rows(const double* panel, Py_ssize_t width, Py_ssize_t rows, Py_ssize_t depth,
                       const vector* matrix, Py_ssize_t columns, written* out,
-                      Lookahead* ahead) noexcept nogil:
+                      Lookahead* ahead, bint far) noexcept nogil:
     """As `multiply_rows`, plus a bias that follows the matrix, into exactly these columns. If
-    the matrix is float32, so is the start of each row of the panel."""
+    the matrix is float32, so is the start of each row of the panel. `far` says that the output
+    is too large for the cache."""
     cdef Py_ssize_t values = LANES if vector is vec else FLOAT_LANES
     cdef Product shape = Product(depth, width if vector is vec else 2 * width, 1,
                                  round_up(columns, PADDING) // values, 1, 0, False)
-    cdef Py_ssize_t top, i, j, vectors, all_vectors = divide_up(columns, values)
+    cdef Py_ssize_t top, i, j, k, vectors, all_vectors = divide_up(columns, values)
     # Rows are finished a few at a time, unless that would stream a large matrix through the cache.
     cdef Py_ssize_t band = LANES if depth * columns < 2**15 else rows
     cdef const vector* bias = matrix + depth * shape.b_depth
@@ -47,6 +48,9 @@ cdef void output_rows(const double* panel, Py_ssize_t width, Py_ssize_t rows, Py
             vectors = vectors if vectors == TILE_VECTORS else min(vectors, 2)
             for i from top <= i < min(top + band, rows) by LANES:
                 at = out + i * columns + j * values
+                for k in range(LANES * vectors if far else 0):
+                    prefetch(at + max(LANES * columns, 512) + k % LANES * columns
+                             + k // LANES * values)
                 if vectors == TILE_VECTORS:
                     output_tile(panel + i * width, matrix + j, shape, TILE_VECTORS, bias + j, at,
                                 columns, rows - i, columns - j * values, ahead)
@@ -139,6 +143,7 @@ cdef class ProjectJob(Job):
                             Lookahead* ahead) noexcept nogil:
         cdef Py_ssize_t i, p = self.table.columns, width = self.width, rows = out.rows
         cdef const double* matrix = self.laid_out.values
+        cdef bint far = self.size * out.row_stride > 2**24
         cdef Patch source = patch_at(self.table.blocks, row, 0)
         if (self.route == FLOAT_TILES and source.rows >= rows and source.columns == p
                 and source.kind == FLOAT32 and has_float_rows(&source)):
@@ -150,13 +155,13 @@ cdef class ProjectJob(Job):
         memset(panel + rows * width, 0, (round_up(rows, LANES) - rows) * width * sizeof(double))
         if self.route == FLOAT_TILES:
             output_rows(panel, width, rows, p, <const fvec*>matrix, out.columns, <float*>out.data,
-                        ahead)
+                        ahead, far)
         elif out.kind == FLOAT32:
             output_rows(panel, width, rows, p, <const vec*>matrix, out.columns, <float*>out.data,
-                        ahead)
+                        ahead, far)
         else:
             output_rows(panel, width, rows, p, <const vec*>matrix, out.columns, <double*>out.data,
-                        ahead)
+                        ahead, far)
 
     cdef int fill(self) except -1:
         cdef Py_ssize_t thread, n = self.out.rows, p = self.table.columns
