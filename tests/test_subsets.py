@@ -521,3 +521,10 @@ def test_a_tiny_column_whose_mean_in_each_window_is_zero(x_unit, y_unit):
     fits = covary.rolling(4).regress(x * x_unit, y * y_unit)
     assert_near(fits.coef[3:, 0], np.full(9, 0.8 * y_unit / x_unit), 1e-12)
     assert_near(fits.residual_std[3:], np.full(9, 1.8**0.5 * y_unit), 1e-12)
+
+
+def test_a_tiny_penalty_still_holds_back_a_tinier_column(rng):
+    x, z = rng.standard_normal((2, 40))
+    X, y = np.c_[x * 1e-200, z], 3 * x + z
+    fits = covary.expanding().regress(X, y, alpha=1e-300)
+    assert_near(fits.coef[-1, 1], covary.fit_line(z, y).slope, 1e-9)

@@ -125,6 +125,14 @@ def test_a_tiny_half_life_leaves_the_last_two_rows(rng):
     assert_near(covary.ewm(0.01).var(x)[1:], np.diff(x) ** 2 / 2, 1e-9)
 
 
+@pytest.mark.parametrize("unit", [1e-90, 1e100, 1e105, 1e150])
+def test_a_tiny_half_life_keeps_the_squares_of_extreme_values(unit, rng):
+    x, y = rng.standard_normal((2, 50))
+    windows = covary.ewm(0.002, times=np.arange(50))
+    assert_near(windows.var(x * unit)[1:], np.diff(x * unit) ** 2 / 2, 1e-9)
+    assert_near(windows.fit_line(x * unit, y).slope[1:], np.diff(y) / np.diff(x * unit), 1e-9)
+
+
 @pytest.mark.parametrize("length", [7, 300, 2500, 50_000])
 def test_tasks_join_up_with_the_same_bits(length, rng):
     x, y, _ = data = whole_numbers(rng, 70_001, "late gap")
@@ -165,6 +173,18 @@ def test_every_type_in_every_layout(dtype, rng):
     expected = statistics_from(sums_from(starts_of(30, 2100)), small, small, None).var
     for layout in LAYOUTS:
         assert_near(covary.rolling(30, min_count=1).var(laid_out(x, layout)), expected, 1e-10)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int64, np.int16])
+@pytest.mark.parametrize("columns", [2, 3, 5, 9])
+def test_neighbouring_columns_in_every_layout(columns, dtype, rng):
+    for n, length in [(9, 4), (140, 30), (700, 300)]:
+        X = rng.integers(100, size=(n, columns))
+        total_of = sums_from(starts_of(length, n))
+        expected = np.column_stack([statistics_from(total_of, x, x, None).var for x in X.T])
+        for layout in LAYOUTS:
+            result = covary.rolling(length, min_count=1).var(laid_out(X.astype(dtype), layout))
+            assert_near(result, expected, 1e-10)
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, 1e200, 1e60, 1e14])

@@ -39,9 +39,8 @@ class Groups(Subsets):
     _MAX_INFLATION = 1e6
 
     def __init__(self, keys: Values) -> None:
-        self._codes, levels, names, index = read_keys(keys)
+        self._codes, levels, names, self._row_labels = read_keys(keys)
         self._count = len(levels[0])
-        self._rows = Data("keys", [], self._codes.shape, None, index)
         self._make_index = partial(key_index, levels, names)
         self.keys: Any = levels[0]
         if len(levels) > 1:
@@ -55,7 +54,8 @@ class Groups(Subsets):
         return f"Groups({self._count} keys, {len(self._codes)} rows)"
 
     def _check_rows(self, data: Data) -> None:
-        check_same_rows(self._rows, data)
+        if data.shape[0] != len(self._codes) or self._row_labels is not None:
+            check_same_rows(Data("keys", [], self._codes.shape, None, self._row_labels), data)
 
     def _index(self, inputs: list[Data]) -> MakeIndex:
         return self._make_index

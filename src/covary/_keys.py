@@ -14,6 +14,8 @@ from ._types import Values
 # those columns' names; and pandas' row labels.
 Keys = tuple[Any, list[Any], list[Any], Any]
 
+_INT64 = np.dtype(np.int64)
+
 
 def read_keys(keys: Values) -> Keys:
     if type(keys) is np.ndarray and keys.ndim == 1 and keys.dtype.kind != "V":
@@ -144,6 +146,8 @@ _ENCODERS = {"pandas": _encode_pandas, "polars": _encode_polars, "pyarrow": _enc
 def _encode_array(keys: Any, missing: Any = None) -> tuple[Any, Any]:
     if keys.ndim != 1 or not 0 < len(keys) < 2**31:
         raise ValueError(f"keys must be a column of 1 to 2**31 - 1 rows, not shape {keys.shape}")
+    if missing is None and keys.dtype == _INT64 and keys.flags.carray:
+        return _kernels.number_integers(keys) or _encode_by_hash(keys)
     kind = keys.dtype.kind
     if kind in "fmM":
         missing = np.isnan(keys) if missing is None else missing | np.isnan(keys)

@@ -62,30 +62,32 @@ class Subsets(ABC):
         self, statistic: str, x: Values, y: Values, ddof: float, weights: Values, nan_policy: str
     ) -> tuple[Floats, MakeIndex, list[Any]]:
         """An array of fields × sets × the series' shape, with its labels."""
-        check_choice("nan_policy", nan_policy, NAN_POLICIES)
+        if nan_policy != "omit":
+            check_choice("nan_policy", nan_policy, NAN_POLICIES)
         series = Series(x, y, weights)
         for data in series.inputs:
             self._check_rows(data)
         if nan_policy == "raise":
             series.refuse_gaps()
-        ddof = check_number("ddof", ddof)
+        if type(ddof) is not int or ddof < 0:
+            ddof = check_number("ddof", ddof)
         values = self._answer_series(series, nan_policy == "omit", statistic, ddof)
-        shape = series.shape
-        names = [
-            data.labels()
-            for data in series.inputs
-            if data.shape == shape and data.names is not None
-        ]
-        axes = [names[0] if names and len(shape) == 2 else None] * (len(shape) - 1)
-        return series.shaped(values.transpose(0, 2, 1)), self._index(series.inputs), axes
+        shape, make_index = series.shape, self._index(series.inputs)
+        if len(shape) == 1:
+            return values[:, 0], make_index, []
+        axes: list[Any] = [None] * (len(shape) - 1)
+        for data in series.inputs if len(shape) == 2 else ():
+            if data.shape == shape and axes[0] is None:
+                axes[0] = data.labels()
+        return series.shaped(values.transpose(0, 2, 1)), make_index, axes
 
     def _statistic(
         self, statistic: str, x: Values, y: Values, ddof: float, weights: Values, nan_policy: str
     ) -> Any:
         x, y = as_data(x, "x"), None if y is None else as_data(y, "y")
-        is_pandas = any(data is not None and data.index is not None for data in (x, y))
+        is_pandas = x.index is not None or (y is not None and y.index is not None)
         is_matrix = y is None and statistic in ("cov", "corr")
-        names = x.labels()
+        names = x.labels() if is_matrix or len(x.shape) == 1 else None
         if is_matrix:
             weights = self._read_weights(weights)
             x, y, weights = _every_pair(x, weights, nan_policy)
@@ -187,7 +189,8 @@ class Subsets(ABC):
         >>> covary.groupby([7, 7, 9, 9]).fit_line([0, 1, 0, 1], [0, 1, 5, 8]).slope
         array([1., 3.])
         """
-        check_choice("method", method, METHODS)
+        if method not in METHODS:
+            check_choice("method", method, METHODS)
         fields, index, axes = self._per_series(method, x, as_data(y, "y"), 0, weights, nan_policy)
         return Lines(fields, method, index, axes)
 

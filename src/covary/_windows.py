@@ -15,13 +15,14 @@ from ._input import Data, check_same_rows
 from ._many import MakeIndex, Statistic
 from ._parallel import fold_ranges, rows_per_task
 from ._rows import Rows
-from ._series import Series, are_alike
+from ._series import Series
 from ._subsets import Model, Subsets
 from ._tables import check_memory
 from ._times import DURATIONS, read_times
 from ._types import Floats, Values
 
 _EVERY_ROW = 2**60
+_LARGE = 10**6  # values, from which `Answer` may find better memory for them
 _FLOAT64 = np.dtype(np.float64)
 _OF_ONE_SERIES = ("mean", "var", "std")
 
@@ -61,21 +62,25 @@ class Windows(Subsets):
             check_same_rows(self._times, data)
 
     def _index(self, inputs: list[Data]) -> MakeIndex:
-        known = [data.index for data in [*inputs, self._times] if data and data.index is not None]
-        return partial(operator.getitem, [*known, None], 0)
+        for data in (*inputs, self._times):
+            if data and data.index is not None:
+                return partial(operator.getitem, [data.index], 0)
+        return NoneType
 
     def _statistic(
         self, statistic: str, x: Values, y: Values, ddof: float, weights: Values, nan_policy: str
     ) -> Any:
+        """Plain arrays need no lining up or labels, which would take as long as 5,000 values do."""
         plain = weights is self._times is None and nan_policy == "omit" and ddof in (0, 1)
-        if not (plain and are_alike(x, y) and (y is not None or statistic in _OF_ONE_SERIES)):
+        left = _kernels.plain_table(x) if plain else None
+        right = None if y is None else _kernels.plain_table(y)
+        fits = statistic in _OF_ONE_SERIES if y is None else left and right and x.shape == y.shape
+        if not (left and fits and x.size < _LARGE):
             return super()._statistic(statistic, x, y, ddof, weights, nan_policy)
-        # Nothing has to be lined up or labelled, which would take as long as 5,000 values do.
         values = Statistic(x.shape, _FLOAT64, None, 0, None, "F")
         values._labels = statistic, NoneType, [None]
         answer = _kernels.Answer(statistic, x.size, ddof, self._min_count, 1, values)
-        partner = None if y is None else _kernels.Table([y])
-        self._scan(_kernels.Table([x]), partner, None, True, answer)
+        self._scan(left, right, None, True, answer)
         return values
 
     def _answer_series(self, series: Series, omit: bool, statistic: str, ddof: float) -> Floats:
@@ -168,7 +173,7 @@ class Windows(Subsets):
         )
 
 
-def _check_rows(window: Any) -> int:
+def _check_length(window: Any) -> int:
     if isinstance(window, (bool, *DURATIONS)) or not isinstance(window, int | np.integer):
         raise TypeError(f"window must be a number of rows, not {window!r}; a span needs times")
     return min(check_count("window", window, positive=True), _EVERY_ROW)
@@ -210,7 +215,7 @@ def rolling(window: Any, *, min_count: int | None = None, times: Values = None) 
     array([1., 2., 6.])
     """
     if times is None:
-        rows = window if type(window) is int and 0 < window < _EVERY_ROW else _check_rows(window)
+        rows = window if type(window) is int and 0 < window < _EVERY_ROW else _check_length(window)
         if (least := _least(min_count, rows)) > window:
             raise ValueError(f"min_count={min_count} exceeds the window of {window} rows")
         return Windows(("{} rows", window), rows, least)

@@ -33,16 +33,17 @@ cdef class CodesJob(Job):
 
 @cython.final
 cdef class Narrowing(CodesJob):
-    cdef Patch keys
+    cdef const void* keys
+    cdef Py_ssize_t key_size
     cdef int64_t highest
     cdef (int64_t, int64_t)* ranges  # one per slot
 
     cdef void work(self, Task task) noexcept nogil:
-        if self.keys.kind == INT64:
-            self.ranges[task.slot] = narrow(<const int64_t*>self.keys.data + task.start,
+        if self.key_size == 8:
+            self.ranges[task.slot] = narrow(<const int64_t*>self.keys + task.start,
                                             task.stop - task.start, self.codes + task.start)
         else:
-            self.ranges[task.slot] = narrow(<const int32_t*>self.keys.data + task.start,
+            self.ranges[task.slot] = narrow(<const int32_t*>self.keys + task.start,
                                             task.stop - task.start, self.codes + task.start)
 
     cdef int gather(self, int slot, bint is_first) except -1:
@@ -95,26 +96,25 @@ def renumber(codes, table):
 def number_integers(keys):
     """Codes, and the sorted distinct keys as int64, for contiguous int64 or int32 keys.
     None if they lie too far apart for a table."""
-    cdef Table held = Table([keys])
+    cdef Py_ssize_t rows = len(keys)
     cdef Narrowing narrowing = Narrowing.__new__(Narrowing)
     cdef Arena arena = Arena()
-    codes = empty(held.rows, NUMPY_TYPES[INT32])
-    narrowing.keys = patch_at(held.blocks, 0, 0)
-    assert narrowing.keys.kind in (INT32, INT64)
-    assert held.rows == 1 or narrowing.keys.row_stride == size_of(narrowing.keys.kind)
+    codes = empty(rows, NUMPY_TYPES[INT32])
+    narrowing.key_size = 8 if keys.itemsize == 8 else 4
+    narrowing.keys = data_of(keys, rows, narrowing.key_size)
     narrowing.start(codes, 2)
     narrowing.ranges = <(int64_t, int64_t)*>arena.take(2 * narrowing.slots)
     narrowing.run()
     cdef int64_t lowest = narrowing.lowest
     cdef uint64_t reach = <uint64_t>narrowing.highest - <uint64_t>lowest
-    if reach >= <uint64_t>min(max(2 * held.rows, 1024), 0x7fffffff):
+    if reach >= <uint64_t>min(max(2 * rows, 1024), 0x7fffffff):
         return None
 
     cdef Py_ssize_t i, k, count = 0, span = reach + 1, size = round_up(span, 2 * CACHE_LINE)
     cdef Marking marking = Marking.__new__(Marking)
     marking.lowest, marking.span = lowest, span
-    marking.start(codes, 3 if 16 * span > held.rows else 0.3)
-    marking.threads = min(marking.threads, 1 + 4 * held.rows // size)
+    marking.start(codes, 3 if 16 * span > rows else 0.3)
+    marking.threads = min(marking.threads, 1 + 4 * rows // size)
     cdef uint8_t* present = <uint8_t*>arena.zeros(marking.threads * size // 8)
     marking.present = present
     marking.run()

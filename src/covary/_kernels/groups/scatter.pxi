@@ -13,7 +13,6 @@ cdef enum:
     MOST_PARTS = 64
     MOST_ALIKE = 30_000_000  # repeated values round alike, and so many in one sum may cost 1e-9
     SCATTER_PANEL = 2048  # values
-    PAGE = 512  # doubles between what two threads write, or each prefetches the other's
     CACHED_RECORDS = 1 << 16  # doubles
 
 
@@ -25,7 +24,7 @@ cdef struct Batch:
     double* errors[2]
     bint rounded
     Py_ssize_t places[RUN + 16]  # of their records, and of the next few rows'
-    char gap[8 * PAGE]
+    char gap[8 * GAP]
 
 
 cdef class Scatter(Job):
@@ -130,11 +129,14 @@ cdef class Scatter(Job):
         self.parts = self.parts - self.parts % 2 or 1
         self.part_rows = round_up((self.rows + self.parts - 1) // self.parts, 16)
         self.copies = 4 if per_group >= 100 * self.parts and self.often_repeats() else 1
-        self.part_size = round_up(self.copies * (self.groups + 1) * self.record, 8) + PAGE
+        self.part_size = round_up(self.copies * (self.groups + 1) * self.record, 8) + GAP
         cdef Py_ssize_t size = self.parts * self.part_size
         slabs = min(slabs, max(2 * CACHED_RECORDS // size, 2 // self.parts, 1))
-        self.memory = empty(slabs * size + 8)  # NumPy asks for huge pages
-        self.records = <double*>round_up(<Py_ssize_t>doubles(self.memory, 0), CACHE_LINE)
+        if slabs * size <= CACHED_RECORDS:
+            self.records = self.arena.take(slabs * size)
+        else:
+            self.memory = empty(slabs * size + 8)  # NumPy asks for huge pages
+            self.records = next_line(doubles(self.memory, 0))
         self.most_threads = thread_count() if self.rows * cost * slabs > SHORTEST_TASK else 1
         self.doubts = <unsigned char*>self.arena.zeros(self.answer.size // 8 + 1)
         self.batches = <Batch*>self.arena.array(self.most_threads, sizeof(Batch))
@@ -142,7 +144,7 @@ cdef class Scatter(Job):
         size = min(size, max(self.width, <Py_ssize_t>SCATTER_PANEL))
         cdef double* panels
         for k in range(self.most_threads):
-            panels = self.arena.take(5 * size + PAGE)
+            panels = self.arena.take(5 * size + GAP)
             for i in range(3):
                 self.batches[k].panels[i] = panels + i * size
             for i in range(2):

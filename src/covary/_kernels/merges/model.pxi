@@ -187,8 +187,8 @@ cdef void evaluate_model(const ModelSpec* spec, const vec* model, double min_cou
         memcpy(solved, data, packed * sizeof(vec))
         for i in range(p):
             memset(row, 0, q * sizeof(vec))
-            row[i] = splat(spec.scale[i])
-            absorb(solved, q, row, splat(spec.alpha), i)
+            row[i] = splat(spec.scale[i] * sqrt(spec.alpha))  # as a weight, it might underflow
+            absorb(solved, q, row, splat(1), i)
     for j in range(q):
         back_substitute(solved, q, j, roots + j * q)
         for i in range(j + 1, q):

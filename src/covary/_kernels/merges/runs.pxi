@@ -118,7 +118,7 @@ cdef void fetch(Walker walker, Buffer* buffer, Runs* runs) noexcept nogil:
     """Bring runs of at most MAX_RUN rows into the buffer's panels."""
     cdef Py_ssize_t slot, first = walker.x.rows, stop = 0
     cdef Py_ssize_t at[LANES]
-    cdef const double* values[LANES]
+    cdef const double* lanes[LANES]
     cdef int k
     runs.longest = 0
     for k in range(LANES):
@@ -145,20 +145,54 @@ cdef void fetch(Walker walker, Buffer* buffer, Runs* runs) noexcept nogil:
                                      walker.fades is not None if slot == walker.inputs + 1 else
                                      buffer.rounded)):
             for k in range(LANES):
-                values[k] = buffer.values + slot * BUFFER + at[k]
-            lay_side_by_side(values, runs.longest, buffer.panels + slot * RUN_PANEL)
+                lanes[k] = buffer.values + slot * BUFFER + at[k]
+            copy_steps(&lanes[0], 1, 0, round_up(runs.longest, LANES),
+                       buffer.panels + slot * RUN_PANEL)
 
 
-cdef void lay_side_by_side(const double** values, Py_ssize_t rows, double* panel) noexcept nogil:
+cdef inline void copy_singly(const real** lanes, Py_ssize_t stride, Py_ssize_t first,
+                             Py_ssize_t stop, double* panel) noexcept nogil:
+    cdef real values[LANES]
+    cdef Py_ssize_t i, k
+    for i in range(first, stop):
+        for k in range(LANES):
+            values[k] = lanes[k][i * stride]
+        store(panel + i * LANES, load_reals(&values[0]))
+
+
+cdef void copy_steps(const real** lanes, Py_ssize_t stride, Py_ssize_t first, Py_ssize_t stop,
+                     double* panel) noexcept nogil:
+    """Copy whole vectors where they lie along a lane, or across groups of neighbouring lanes."""
+    cdef Py_ssize_t i, k, step, groups = 0
+    cdef const real* starts[LANES]
+    cdef mask from_group[LANES]
     cdef vec square[LANES]
-    cdef Py_ssize_t i
-    cdef int k
-    for i from 0 <= i < rows by LANES:
-        for k in range(LANES):
-            square[k] = load(values[k] + i)
-        transpose(square)
-        for k in range(LANES):
-            store(panel + (i + k) * LANES, square[k])
+    cdef vec row
+    if stride == 1 and stop - first >= LANES:
+        memcpy(starts, lanes, sizeof(starts))
+        for i from first <= i < stop by LANES:
+            step = min(i, stop - LANES)
+            for k in range(LANES):
+                square[k] = load_reals(starts[k] + step)
+            transpose(square)
+            for k in range(LANES):
+                store(panel + (step + k) * LANES, square[k])
+        return
+    for k in range(LANES):
+        if k == 0 or lanes[k] != lanes[k - 1] + 1:
+            starts[groups], from_group[groups] = lanes[k] - k, lanes_in(255 << k)
+            groups += 1
+    if groups <= LANES // 2 + 1 and stride > 1 and stop - first > LANES:
+        step = LANES // 2  # a vector spills into so many of the rows around
+        copy_singly(lanes, stride, first, first + step, panel)
+        for i in range(first + step, stop - step):
+            row = load_reals(starts[0] + i * stride)
+            for k in range(1, groups):
+                row = choose(from_group[k], load_reals(starts[k] + i * stride), row)
+            prefetch(starts[groups - 1] + (i + stop) * stride)
+            store(panel + i * LANES, row)
+        first = stop - step
+    copy_singly(lanes, stride, first, stop, panel)
 
 
 cdef inline void write_square(const vec* results, double* out,

@@ -2,7 +2,10 @@
 # no centre is guessed, so this is right for any data; plain sums are faster where they serve.
 
 cdef inline Centre scaled_value(vec value, vec error) noexcept nogil:
-    cdef vec scale = scale_for(magnitude(value))
+    """Between `scale_for`'s wide steps, squares are kept large enough to bear faded weights."""
+    cdef vec size = magnitude(value), scale = scale_for(size)
+    scale = choose(less(splat(1e100), size) & less(size, splat(1e200)), splat(2.0 ** -332), scale)
+    scale = choose(less(splat(1e-130), size) & less(size, splat(1e-30)), splat(2.0 ** 332), scale)
     return Centre(scale, value * scale, error * scale)
 
 

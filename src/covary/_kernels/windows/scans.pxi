@@ -4,7 +4,7 @@
 # them. So they cannot cancel by much, and a row that has left a window leaves no trace in it.
 
 cdef enum:
-    MOST_STEPS = 128  # rows in a run
+    MOST_STEPS = 256  # rows in a run, each of which is a step down the panels
     PANEL = LANES * (3 * MOST_STEPS + 9)  # doubles: a tail, which may be two runs long, and a run
     YS = PANEL  # how far the other inputs' panels lie after x's
     WEIGHTS = 2 * PANEL

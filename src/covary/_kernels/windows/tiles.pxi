@@ -11,10 +11,15 @@ cdef struct Lane:
 cdef struct Tile:
     Lane lanes[LANES]  # any that are not in use repeat the last, and are not wanted
     int count
-    bint by_rows  # whether neighbouring lanes mostly have the same rows, or else the same column
     Py_ssize_t tail, steps  # rows of the panels: each tail ends at the first, and the runs follow
+    Py_ssize_t least_column, most_column
     vec lengths, tail_lengths
     double* panels
+
+
+cdef struct Findings:
+    mask gaps
+    mask extreme  # values that have been rounded, or whose sums might leave float64's range
 
 
 cdef inline void close_tile(Tile* tile) noexcept nogil:
@@ -22,12 +27,15 @@ cdef inline void close_tile(Tile* tile) noexcept nogil:
     cdef Lane* run
     cdef int k
     tile.tail = tile.steps = 0
+    tile.least_column = tile.most_column = tile.lanes[0].column
     for k in range(LANES):
         run = &tile.lanes[k]
         if k >= tile.count:
             run[0] = tile.lanes[k - 1]
             run.wanted = 0
         tile.tail, tile.steps = max(tile.tail, run.middle - run.start), max(tile.steps, run.length)
+        tile.least_column = min(tile.least_column, run.column)
+        tile.most_column = max(tile.most_column, run.column)
         (<double*>&tile.lengths)[k] = run.length
         (<double*>&tile.tail_lengths)[k] = run.middle - run.start
 
@@ -36,75 +44,38 @@ cdef inline const double* address_of(Table table, Py_ssize_t row, Py_ssize_t col
     return <const double*>patch_at(block_of(table, column), row, column).data
 
 
-cdef inline bint read_neighbours(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column,
-                                 int count, double* panel) noexcept nogil:
-    cdef Patch patch = patch_at(block_of(table, column), row, column)
-    if patch.kind <= FLOAT32 or patch.rows < rows or patch.columns < count:
-        return read_rounded(table, row, rows, column, count, no_shift(), panel, LANES)
-    patch.rows, patch.columns = rows, count
-    return widen(&patch, panel, LANES)
+cdef void copy_lanes(const real** lanes, Py_ssize_t stride, const Py_ssize_t* first,
+                     Py_ssize_t rows, Py_ssize_t steps, double* panel) noexcept nogil:
+    """Where a lane is past either end of the rows, any other stands in for it."""
+    cdef const real* inside[LANES]
+    cdef const real* stand_in
+    cdef Py_ssize_t k, stop, step = 0
+    while step < steps:
+        stop, stand_in = steps, NULL
+        for k in range(LANES):
+            inside[k] = NULL
+            if first[k] + step < 0:
+                stop = min(stop, -first[k])
+            elif first[k] + step < rows:
+                stop, inside[k], stand_in = min(stop, rows - first[k]), lanes[k], lanes[k]
+        for k in range(LANES):
+            inside[k] = inside[k] if inside[k] else stand_in
+        if stand_in:
+            copy_steps(&inside[0], stride, step, stop, panel)
+        else:
+            memset(panel + step * LANES, 0, (stop - step) * sizeof(vec))
+        step = stop
 
 
-cdef int read_across(Table table, const Tile* tile, const Py_ssize_t* first, Py_ssize_t rows,
-                     double* panel) noexcept nogil:
-    cdef Py_ssize_t row, stop
-    cdef int count, k = 0, rounded = 0
-    if tile.count < LANES or first[LANES - 1] + rows > table.rows:
-        memset(panel, 0, rows * sizeof(vec))
-    while k < tile.count:
-        row, stop, count = max(first[k], 0), min(first[k] + rows, table.rows), 1
-        while k + count < tile.count and tile.lanes[k + count].first == tile.lanes[k].first:
-            count += 1
-        if row < stop and read_neighbours(table, row, stop - row, tile.lanes[k].column, count,
-                                          panel + (row - first[k]) * LANES + k):
-            rounded |= ((1 << count) - 1) << k
-        k += count
-    return rounded
-
-
-cdef inline const double* padded_values(Table table, Py_ssize_t column, Py_ssize_t first,
-                                        Py_ssize_t rows, double* spare,
-                                        bint* rounded) noexcept nogil:
-    """As `column_values`, but the rows may run past either end."""
-    cdef Py_ssize_t row = max(first, 0), count = min(first + rows, table.rows) - row
-    cdef double* room = spare + (row - first)
-    if count <= 0:
-        return spare
-    cdef const double* values = column_values(block_of(table, column), row, count, column, room,
-                                              rounded)
-    if count == rows:
-        return values
-    if values != room:
-        memcpy(room, values, count * sizeof(double))
-    memset(room + count, 0, (first + rows - row - count) * sizeof(double))
-    return spare
-
-
-cdef int read_lanes(Table table, const Tile* tile, const Py_ssize_t* first, Py_ssize_t rows,
-                    double* panel) noexcept nogil:
-    """Copy so many rows from each lane's `first`, with zeros for those past the table's end.
-    Return a bit for each lane in which large integers may have been rounded."""
-    if tile.by_rows and table.by_rows:
-        return read_across(table, tile, first, rows, panel)
-    cdef double spare[PANEL]
-    cdef const double* values[LANES]
-    cdef Py_ssize_t whole = round_up(rows, LANES)
-    cdef int j, stop, k = 0, rounded = 0
-    cdef bint is_rounded
-    while k < LANES:  # lanes that follow one another down a column are read in one piece
-        stop, is_rounded = k + 1, False
-        while stop < LANES and tile.lanes[stop].column == tile.lanes[k].column and (
-                0 <= first[stop] - first[stop - 1] <= whole):
-            stop += 1
-        values[k] = padded_values(table, min(tile.lanes[k].column, table.columns - 1), first[k],
-                                  first[stop - 1] + whole - first[k], spare + k * whole,
-                                  &is_rounded)
-        for j in range(k, stop):
-            values[j] = values[k] + (first[j] - first[k])
-            rounded |= is_rounded << j
-        k = stop
-    lay_side_by_side(values, rows, panel)
-    return rounded
+cdef mask from_integers(double* panel, Py_ssize_t steps) noexcept nogil:
+    """Convert the bits of int64, as the fraction of 2**52. Return the lanes too large for that."""
+    cdef words biased, every = splat_word(0), bias = splat_word(1LL << 51)
+    cdef Py_ssize_t i
+    for i in range(steps):
+        biased = to_bits(load(panel + i * LANES)) + bias
+        every |= biased
+        store(panel + i * LANES, from_bits(biased | to_bits(splat(2.0 ** 52))) - 3 * 2.0 ** 51)
+    return ~equal(from_bits((every >> 52) + to_bits(splat(1))), splat(1))
 
 
 cdef inline words far_exponents(vec size) noexcept nogil:
@@ -112,22 +83,48 @@ cdef inline words far_exponents(vec size) noexcept nogil:
     return to_bits(keep(positive(size), from_bits(to_bits(size) - to_bits(splat(2.0 ** -256)))))
 
 
-cdef mask screen(const double* panel, Py_ssize_t rows, mask* gaps) noexcept nogil:
-    """Return the lanes whose sums might leave float64's range, and note those with NaN."""
+cdef void screen(const double* panel, Py_ssize_t steps, Findings* found) noexcept nogil:
     cdef words exponents = splat_word(0)
     cdef vec a, b, sizes = zero()
     cdef Py_ssize_t i
-    for i in range((rows + 1) // 2):  # from both ends, since each sum waits for the last
-        a, b = magnitude(load(panel + i * LANES)), magnitude(load(panel + (rows - 1 - i) * LANES))
+    for i in range((steps + 1) // 2):  # from both ends, since each sum waits for the last
+        a, b = magnitude(load(panel + i * LANES)), magnitude(load(panel + (steps - 1 - i) * LANES))
         sizes += a + b
         exponents |= far_exponents(a) | far_exponents(b)
-    gaps[0] |= ~is_number(sizes)
-    return ~equal(from_bits(exponents >> 61), zero())
+    found.gaps |= ~is_number(sizes)
+    found.extreme |= ~equal(from_bits(exponents >> 61), zero())
 
 
-cdef bint may_need_screening(Table table) noexcept:
-    cdef Py_ssize_t i
-    for i in range(0 if table is None else table.chunk_count):
-        if not INT8 <= table.chunks[i].kind <= UINT64:
-            return True
-    return False
+cdef void read_lanes(Table table, const Tile* tile, const Py_ssize_t* first, Py_ssize_t steps,
+                     double* panel, Findings* found) noexcept nogil:
+    """Copy so many rows from each lane's `first`: directly, if one common patch has them all."""
+    cdef double spare[PANEL]
+    cdef const char* lanes[LANES]
+    cdef Py_ssize_t k, row, rows, column = min(tile.least_column, table.columns - 1)
+    cdef Patch patch = patch_at(block_of(table, column), 0, column)
+    cdef Kind kind = patch.kind
+    cdef mask rounded = positive(zero())
+    cdef bint is_rounded
+    if kind in (FLOAT64, FLOAT32, INT64) and patch.rows == table.rows and (
+            min(tile.most_column, table.columns - 1) < column + patch.columns):
+        for k in range(LANES):
+            lanes[k] = patch.data + first[k] * patch.row_stride + (
+                tile.lanes[k].column - column) * patch.column_stride
+    else:
+        kind, patch.row_stride = FLOAT64, sizeof(double)
+        for k in range(LANES):
+            row, column = max(first[k], 0), min(tile.lanes[k].column, table.columns - 1)
+            rows, is_rounded = max(min(first[k] + steps, table.rows) - row, 1), False
+            lanes[k] = <const char*>(first[k] - row + column_values(
+                block_of(table, column), row, rows, column, spare + k * steps, &is_rounded))
+            rounded |= lanes_in(is_rounded << k)
+    if kind == FLOAT32:
+        copy_lanes(<const float**>lanes, patch.row_stride // 4, first, table.rows, steps, panel)
+    else:
+        copy_lanes(<const double**>lanes, patch.row_stride // 8, first, table.rows, steps, panel)
+    if kind == INT64:
+        rounded = from_integers(panel, steps)
+    if found:
+        found.extreme |= rounded
+        if kind != INT64:
+            screen(panel, steps, found)

@@ -3,9 +3,10 @@
 
 cdef enum:
     MARK = 256  # rows that are marked together
+    CACHED_VALUES = 1 << 16  # up to which nothing need be fetched ahead
 
-# At this rate, a run's first row has 2**-14 of its weight left at the end, and can be its origin.
-cdef double FASTEST_PLAIN_FADING = 2.0 ** (-14.0 / MOST_STEPS)
+# At this rate a run's first row has 2**-14 of its weight left at the end, enough for an origin.
+cdef double FASTEST_FADING = 2.0 ** (-14.0 / MOST_STEPS)
 
 
 @cython.final
@@ -14,7 +15,6 @@ cdef class WindowJob(Job):
     cdef Answer answer
     cdef Reach reach
     cdef Options options
-    cdef bint screened[3]  # whether x, y and the weights can hold gaps or extreme values
     cdef bint omit, general, sliding, has_middles, marked
     cdef Py_ssize_t steps, segment, tail  # the rows of a run, a segment and a regular tail
     cdef Py_ssize_t columns, stretch, stretches  # a task has so many columns, and a stretch of rows
@@ -22,14 +22,20 @@ cdef class WindowJob(Job):
     cdef unsigned char* marks
 
     cdef void size_runs(self) noexcept:
-        """A long window is a whole number of runs and a few rows. A run is whole short ones."""
-        cdef Py_ssize_t n = self.x.rows, longest = self.reach.rows
-        self.has_middles = longest > MOST_STEPS
+        """A long window is some whole runs and a few rows, and a run is some whole short ones.
+        Long runs cost less to set up, but short ones fill the lanes sooner, and fit the cache."""
+        cdef Py_ssize_t n = self.x.rows, longest = self.reach.rows, most = MOST_STEPS
+        cdef double rate = lane(self.options.rate, 0)
+        if n < LANES * most or 2 * longest <= most or self.reach.starts or rate < FASTEST_FADING:
+            most //= 2
+        self.general = self.options.has_weights or self.options.has_rates or (
+            rate < FASTEST_FADING * FASTEST_FADING)
+        self.has_middles = longest > most
         if self.reach.starts or not self.sliding:
-            self.steps = self.segment = divide_up(n, divide_up(n, MOST_STEPS))
+            self.steps = self.segment = divide_up(n, divide_up(n, most))
             return
-        self.segment = longest // divide_up(longest, MOST_STEPS)
-        self.steps = self.segment * (1 if self.has_middles else MOST_STEPS // longest)
+        self.segment = longest // divide_up(longest, most)
+        self.steps = self.segment * (1 if self.has_middles else most // longest)
         self.tail = self.segment - 1 + longest % self.segment
 
     cdef int plan(self) except -1:
@@ -38,7 +44,7 @@ cdef class WindowJob(Job):
         cdef Py_ssize_t n = self.x.rows, columns = self.x.columns, longest = self.reach.rows
         cdef double cost = 4 + 6 * (self.y is not None) + 3 * self.answer.fields
         cdef Py_ssize_t tasks = divide_up(
-            n * columns, task_length(n * columns, 2 * cost, LANES * MOST_STEPS))
+            n * columns, task_length(n * columns, 2 * cost, LANES * self.steps))
         self.stretch, self.stretches, self.columns = n, 1, columns
         if tasks > 1:
             self.stretches = min(n // (4 * max(longest, self.steps)), tasks if (
@@ -63,12 +69,12 @@ cdef class WindowJob(Job):
         arena.leave_gap()
         cdef Scanner* scanner = <Scanner*>arena.array(1, sizeof(Scanner))
         scanner.tile.panels = arena.take(max(4, self.answer.fields) * PANEL)
-        scanner.tile.by_rows, scanner.tile.count = self.x.by_rows, 0
+        scanner.tile.count = 0
         scanner.suffixes = <Partial*>arena.array(2 * MOST_STEPS + 1, sizeof(Partial))
         scanner.firsts = <Py_ssize_t*>arena.array(runs, sizeof(Py_ssize_t))
         scanner.middles, scanner.segment = no_rows(), self.segment
         scanner.options, scanner.reach = self.options, self.reach
-        scanner.statistic, scanner.field_size = self.answer.statistic, self.answer.size
+        scanner.statistic = self.answer.statistic
         scanner.ddof, scanner.min_count = self.answer.ddof, self.answer.min_count
         for j in range(min(self.x.columns, <Py_ssize_t>COLUMNS_TOGETHER)):
             scanner.queues[j].runs = <Partial*>arena.array(divide_up(runs, LANES), sizeof(Partial))
@@ -124,57 +130,55 @@ cdef class WindowJob(Job):
                     self.do_tile(scanner)
             run.first, run.number = run.first + run.length, run.number + 1
 
-    cdef int read(self, const Tile* tile, const Py_ssize_t* first, Py_ssize_t rows,
-                  Py_ssize_t step) noexcept nogil:
-        """Read rows of each input into the panels from that step on, as `read_lanes` does."""
-        cdef double* panel = tile.panels + step * LANES
-        cdef int rounded = read_lanes(self.x, tile, first, rows, panel)
+    cdef void read(self, const Tile* tile, const Py_ssize_t* first, Py_ssize_t steps, double* panel,
+                   Findings* found) noexcept nogil:
+        read_lanes(self.x, tile, first, steps, panel, found)
         if self.y is not None:
-            rounded |= read_lanes(self.y, tile, first, rows, panel + YS)
+            read_lanes(self.y, tile, first, steps, panel + YS, found)
         if self.weights is not None:
-            rounded |= read_lanes(self.weights, tile, first, rows, panel + WEIGHTS)
+            read_lanes(self.weights, tile, first, steps, panel + WEIGHTS, found)
         if self.rates is not None:
-            read_lanes(self.rates, tile, first, rows, panel + RATES)
-        return rounded
+            read_lanes(self.rates, tile, first, steps, panel + RATES, NULL)
 
-    cdef mask fill(self, Tile* tile, mask* gaps) noexcept nogil:
-        """Read the tails and the runs. Return which runs have extreme values, and which gaps."""
+    cdef Findings fill(self, Tile* tile) noexcept nogil:
+        """Read the tails and the runs."""
         cdef Py_ssize_t tails[LANES]
         cdef Py_ssize_t runs[LANES]
-        cdef int k, rounded
+        cdef Findings found
+        cdef int k
         close_tile(tile)
         if not self.reach.starts and (tile.tail or tile.steps > self.segment):
             tile.tail = self.tail
         for k in range(LANES):
             tails[k], runs[k] = tile.lanes[k].middle - tile.tail, tile.lanes[k].first
+        found.gaps = found.extreme = positive(zero())
         if not self.has_middles:
-            rounded = self.read(tile, tails, tile.tail + tile.steps, 0)
+            self.read(tile, tails, tile.tail + tile.steps, tile.panels, &found)
         else:
             if tile.tail:
-                self.read(tile, tails, tile.tail, 0)
-            rounded = self.read(tile, runs, tile.steps, tile.tail)
-        cdef mask extreme = lanes_in(rounded), nan = positive(zero())
-        for k in range(3):
-            if self.screened[k]:
-                extreme |= screen(tile.panels + k * PANEL + tile.tail * LANES, tile.steps, &nan)
-        gaps[0] = nan if self.omit else positive(zero())
-        return extreme | nan if self.reach.fading and not self.omit else extreme  # NaN cannot fade
+                self.read(tile, tails, tile.tail, tile.panels, NULL)
+            self.read(tile, runs, tile.steps, tile.panels + tile.tail * LANES, &found)
+        if self.reach.fading and not self.omit:
+            found.extreme |= found.gaps  # NaN cannot fade
+        if not self.omit:
+            found.gaps = positive(zero())
+        return found
 
     cdef void do_tile(self, Scanner* scanner) noexcept nogil:
         """Use the cheapest loops that its rows allow."""
         cdef Tile* tile = &scanner.tile
-        cdef mask gaps, extreme = self.fill(tile, &gaps)
-        cdef bint counted = any_lane(gaps) or self.reach.starts != NULL, general = self.general
-        cdef bint wanted = False, all_full = True
+        cdef Findings found = self.fill(tile)
+        cdef bint counted = any_lane(found.gaps) or self.reach.starts != NULL
+        cdef bint general = self.general, wanted = False, all_full = True
         cdef const Lane* run
         cdef Queue* queue
         cdef int k
         for k in range(tile.count):
             run = &tile.lanes[k]
             queue = queue_of(scanner.queues, run.column)
-            if has_lane(gaps, k):
+            if has_lane(found.gaps, k):
                 queue.gaps_stop = run.first + run.length
-            if has_lane(extreme, k):
+            if has_lane(found.extreme, k):
                 queue.extremes_stop = run.first + run.length
             if run.wanted:
                 wanted = True
@@ -197,8 +201,10 @@ cdef class WindowJob(Job):
             places.first[k] = tile.lanes[k].column * self.x.rows + tile.lanes[k].first
             places.length[k] = tile.lanes[k].wanted
         scanner.soon_x = scanner.soon_y = scanner.soon_out = tile.panels
-        if not tile.by_rows and next_row < self.x.rows:
+        scanner.field_size = 0
+        if not self.x.by_rows and next_row < self.x.rows and self.answer.size > CACHED_VALUES:
             scanner.soon_out = self.answer.data + places.first[0]
+            scanner.field_size = self.answer.size
             scanner.soon_x = address_of(self.x, next_row, last.column)
             if self.y is not None:
                 scanner.soon_y = address_of(self.y, next_row, last.column)
@@ -227,10 +233,7 @@ def scan_windows(Table x not None, Table y, Table weights, fades, bint omit, Ans
     job.options = Options(splat(fades if type(fades) is float else 1), from_bits(splat_word(-omit)),
                           weights is not None, job.rates is not None)
     job.reach = reach_of(min(longest, n), starts, n, fades is not None)
-    job.screened = [may_need_screening(x), may_need_screening(y), may_need_screening(weights)]
     job.sliding = starts is not None or longest < n
-    job.general = weights is not None or job.rates is not None or (
-        lane(job.options.rate, 0) < FASTEST_PLAIN_FADING)
     job.size_runs()
     job.plan()
     cdef Arena arena = Arena()
