@@ -79,8 +79,9 @@ def best_time(call):
 
 
 def run(name, case):
-    """covary's time, and the fastest right peer's with its name."""
-    reference, times = reference_answer(name, case), {}
+    """covary's time, and the fastest right peer's with its name. Those two are timed twice in turn,
+    so that neither pays for going first or for a slow moment of the machine."""
+    reference, times, calls = reference_answer(name, case), {}, {}
     for contestant, call in OPERATIONS[name].contestants(case):
         time.sleep(PAUSE)
         try:
@@ -93,9 +94,14 @@ def run(name, case):
         if contestant == "covary" and error > tolerance(case):
             print(f"covary and the reference differ by {error:.1g}: {name}, {case!r}")
         if contestant == "covary" or error <= tolerance(case):
-            times[contestant] = seconds
-    ours = times.pop("covary")
-    return ours, *min(((t, peer) for peer, t in times.items()), default=(math.nan, ""))
+            times[contestant], calls[contestant] = seconds, call
+        result = None
+    if not (peer := min(times.keys() - {"covary"}, key=times.get, default="")):
+        return times["covary"], math.nan, ""
+    for contestant in ("covary", peer):
+        time.sleep(PAUSE)
+        times[contestant] = min(times[contestant], best_time(calls[contestant])[1])
+    return times["covary"], times[peer], peer
 
 
 def main():

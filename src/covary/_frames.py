@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from . import _kernels
-from ._convert import Block, held_chunks, is_readable, joined, readable, refusal, with_gaps
+from ._convert import Block, held_chunks, is_readable, readable, refusal, with_gaps
 
 # Blocks, shape, column names and row labels.
 Frame = tuple[list[Block], tuple[int, ...], Any, Any]
@@ -155,8 +155,6 @@ def _read_polars(polars: Any, values: Any, argument: str) -> Frame | None:
             return [block], block.shape, name and [name], None
         return _column(block or _polars_column(polars, values, argument), len(values), name)
     if isinstance(values, polars.DataFrame):
-        if (matrix := _short_polars_matrix(values)) is not None:
-            return [matrix], matrix.shape, values.columns, None
         return _table(
             _view_polars(values, values.width),
             values.columns,
@@ -171,7 +169,8 @@ def _read_polars(polars: Any, values: Any, argument: str) -> Frame | None:
 
 def _view_polars(values: Any, columns: int | None) -> list[Block | None]:
     """The public ways to a column take longer than a pass over thousands of its rows, and a
-    frame's own Arrow stream joins its chunks. They remain for a release that lacks these names."""
+    frame's own Arrow stream joins its chunks. They remain for a release that lacks these names.
+    A frame's `to_numpy` uses polars' threads, and so hangs after `fork`."""
     try:
         series = [values._s] if columns is None else values._df.get_columns()
         return _kernels.view_polars(series, _plain_polars_types())
@@ -186,23 +185,6 @@ def bare(values: Any) -> Any:
         (block,) = _view_polars(values, None)
         return block if type(block) is np.ndarray else values
     return values
-
-
-def _short_polars_matrix(frame: Any) -> Any:
-    """A copy of many short columns of one type, which is made sooner than a view of each.
-    `to_numpy` would use polars' threads, and so hang after `fork`."""
-    (rows, columns), plain = frame.shape, _plain_polars_types()
-    kinds = set(map(type, frame.dtypes)) if 0 < rows <= 200 and columns >= 16 else set()
-    if len(kinds) != 1 or not kinds <= plain:
-        return None
-    try:
-        stacked = frame._df.unpivot(None, [], None, None).to_series(1)
-    except (AttributeError, TypeError):  # another release's private names
-        return None
-    (block,) = _kernels.view_polars([stacked], plain)
-    if block is None or (array := joined(block)).dtype != held_chunks(block)[0].dtype:
-        return None  # integers with nulls would become floats
-    return array.reshape(columns, rows).T
 
 
 @cache

@@ -6,7 +6,7 @@ import numpy as np
 
 from . import _kernels
 from ._arguments import check_choice, check_number
-from ._comoments import comoments
+from ._comoments import upper_comoments
 from ._frames import bare
 from ._gaps import NAN_POLICIES, refuse_nonfinite
 from ._input import (
@@ -301,7 +301,7 @@ def _matrix(
     rows = Rows.read(data, None, weights, _for_pairs(nan_policy), argument="x")
     matrix = pairwise_matrix(rows, statistic, ddof) if nan_policy == "pairwise" else None
     if matrix is None:
-        n, weight, divisor, means, matrix = comoments(rows)
+        n, weight, divisor, means, matrix = upper_comoments(rows)
         if nan_policy == "raise" and not _kernels.all_finite(means):
             refuse_nonfinite(data, rows.weights, nan=True, infinity=False)
         if statistic == "cov":

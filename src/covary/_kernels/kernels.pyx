@@ -56,8 +56,11 @@ include "products/backlog.pxi"
 include "products/pairwise.pxi"
 include "products/wide.pxi"
 
+include "outputs/precision.pxi"
 include "outputs/matvec.pxi"
 include "outputs/center.pxi"
+include "outputs/layout.pxi"
+include "outputs/limits.pxi"
 include "outputs/project.pxi"
 
 include "models/refine.pxi"

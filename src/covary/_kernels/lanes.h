@@ -111,6 +111,7 @@ OP vec load_floats(const float *p) { return CONVERT(*(const half_fvec *)p, vec);
 #define FIRST(n) ((__mmask8)((1u << (n)) - 1))
 OP vec load_first(const double *p, int n) { return _mm512_maskz_loadu_pd(FIRST(n), p); }
 OP vec load_first_floats(const float *p, int n) { return _mm512_cvtps_pd(_mm256_maskz_loadu_ps(FIRST(n), p)); }
+OP fvec load_first_singles(const float *p, int n) { return _mm512_maskz_loadu_ps((1u << n) - 1, p); }
 OP void store_first(double *p, vec v, int n) { _mm512_mask_storeu_pd(p, FIRST(n), v); }
 OP void store_first_floats(float *p, vec v, int n) { _mm256_mask_storeu_ps(p, FIRST(n), _mm512_cvtpd_ps(v)); }
 OP void store_first_singles(float *p, fvec v, int n) { _mm512_mask_storeu_ps(p, (1u << n) - 1, v); }
@@ -132,6 +133,7 @@ OP vec load_first_floats(const float *p, int n) { return n == LANES ? load_float
 OP vec load_first(const double *p, int n) { vec v = {0}; if (n == LANES) return load(p); FOR_FIRST(n) AT(v, i) = p[i]; return v; }
 OP vec load_first_floats(const float *p, int n) { vec v = {0}; if (n == LANES) return load_floats(p); FOR_FIRST(n) AT(v, i) = p[i]; return v; }
 #endif
+OP fvec load_first_singles(const float *p, int n) { fvec v = {0}; if (n == FLOAT_LANES) return *(const fvec *)p; for (int i = 0; i < FLOAT_LANES; i++) if (i < n) AT(v, i) = p[i]; return v; }
 OP void store_first(double *p, vec v, int n) { if (n == LANES) store(p, v); else FOR_FIRST(n) p[i] = AT(v, i); }
 OP void store_first_floats(float *p, vec v, int n) { FOR_FIRST(n) p[i] = (float)AT(v, i); }
 OP void store_first_singles(float *p, fvec v, int n) { for (int i = 0; i < FLOAT_LANES; i++) if (i < n) p[i] = AT(v, i); }

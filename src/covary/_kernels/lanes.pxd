@@ -20,6 +20,7 @@ cdef extern from "lanes.h" nogil:
     vec load_first(const double*, int)
     vec load_floats(const float*)
     vec load_first_floats(const float*, int)
+    fvec load_first_singles(const float*, int)
     void store(double*, vec)
     void store_first(double*, vec, int)
     void store_floats(float*, vec)

@@ -167,11 +167,8 @@ class Estimator(BaseEstimator):
     def _check_columns(self, data: Data, X: Values) -> None:
         names = getattr(self, "feature_names_in_", None)
         if data.names is not None or names is not None:
-            given, fitted = (
-                data.labels(),
-                self._labels if names is None else np.asarray(names).tolist(),
-            )
-            if given != fitted:
+            fitted = self._labels if names is None else np.asarray(names).tolist()
+            if (given := data.labels()) != fitted:
                 # This warns if only one side has names, and explains any other difference.
                 validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
                 if given and fitted:

@@ -3,20 +3,10 @@
 cdef enum:
     OUTPUT_PANEL = 2048  # values
     OUTPUT_STRIP = 256  # columns
-    HUGE_PAGE = 1 << 21  # bytes
 
 ctypedef fused written:
     double
     float
-
-
-cpdef new_array(tuple shape, dtype, Py_ssize_t size, str order="C"):
-    """`np.empty` for `size` bytes. From 32 MB malloc maps fresh memory each time, whose two ends
-    would be faulted in as 500 small pages; so such an array takes whole huge pages."""
-    if size < 16 * HUGE_PAGE:
-        return empty(shape, dtype) if order == "C" else empty(shape, dtype, order)
-    memory = empty(size + 2 * HUGE_PAGE, "u1")
-    return ndarray(shape, dtype, memory, -<size_t>data_of(memory, size, 1) % HUGE_PAGE, None, order)
 
 
 cdef inline void store_reals(written* out, vec v, int count) noexcept nogil:

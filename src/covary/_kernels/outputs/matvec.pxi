@@ -1,8 +1,6 @@
 # A table's centred rows times a few vectors, and a vector times them. These do too little with each
 # value to repay a copy, so floats are read where they lie: along the rows, or as runs of columns.
 
-include "precision.pxi"
-
 cdef enum:
     MATVEC_ROWS = 1024
     MATVEC_PANEL = 8 * MATVEC_ROWS  # values

@@ -1,21 +1,5 @@
 # What a loop needs to run in float64 or in float32 vectors. `like` only says which.
 
-cdef extern from *:
-    """
-    OP fvec load_first_singles(const float *p, int n) {
-    #if LANES == 8
-        return _mm512_maskz_loadu_ps((1u << n) - 1, p);
-    #else
-        fvec v = {0};
-        if (n == FLOAT_LANES) return *(const fvec *)p;
-        for (int i = 0; i < FLOAT_LANES; i++) if (i < n) AT(v, i) = p[i];
-        return v;
-    #endif
-    }
-    """
-    fvec load_first_singles(const float*, int) nogil
-
-
 cdef inline vector lanes_of(const real* values, int count, const vector* like) noexcept nogil:
     if vector is vec:
         return load_first_reals(values, count)

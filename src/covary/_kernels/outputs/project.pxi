@@ -1,8 +1,5 @@
 # Centred rows times a matrix, plus a bias: predictions, scores, and rows from their scores.
 
-include "layout.pxi"
-include "limits.pxi"
-
 
 cdef inline void output_tile(const double* panel, const vector* matrix, Product shape,
                              int vectors, const vector* bias, written* out, Py_ssize_t stride,

@@ -22,8 +22,8 @@ cdef class Products(BlockSums):
         if derived:
             self.derive = doubles(derive, p * round_up(derived, PADDING))
         self.width = panel_width(round_up(self.columns - self.first_kept, FLOAT_LANES))
-        self.values = empty((round_up(self.columns, LANES), self.width))
         self.cells, self.arena = round_up(self.columns, LANES) * self.width, Arena()
+        self.values = new_array((self.cells,), NUMPY_TYPES[FLOAT64], self.cells * sizeof(double))
         self.total.products = doubles(self.values, self.cells)
         self.total.powers = <Powers*>self.arena.zeros(3 * round_up(self.columns, LANES))
         cdef Py_ssize_t kept = derived or (3 * p if pairwise else p)

@@ -13,7 +13,8 @@ cdef extern from *:
 
 cdef enum:
     CACHE_LINE = 64
-    SLAB = 1 << 21  # bytes
+    HUGE_PAGE = 1 << 21  # bytes
+    SLAB = 1 << 21
     GAP = 512  # values between two threads' memory: a prefetcher takes lines from all of a page
 
 
@@ -109,6 +110,15 @@ cdef void* data_of(object array, Py_ssize_t count, Py_ssize_t item_size,
 
 cdef double* doubles(object array, Py_ssize_t count) except NULL:
     return <double*>data_of(array, count, sizeof(double))
+
+
+cpdef new_array(tuple shape, dtype, Py_ssize_t size, str order="C"):
+    """`np.empty` for `size` bytes. From 32 MB malloc maps fresh memory each time, and whatever
+    comes before its first huge page would be faulted in as hundreds of small ones."""
+    if size < 16 * HUGE_PAGE:
+        return empty(shape, dtype) if order == "C" else empty(shape, dtype, order)
+    memory = empty(size + HUGE_PAGE, "u1")
+    return ndarray(shape, dtype, memory, -<size_t>data_of(memory, size, 1) % HUGE_PAGE, None, order)
 
 
 cdef inline void fill_with(double value, double* out, Py_ssize_t count) noexcept nogil:
