@@ -72,11 +72,11 @@ class Groups(Subsets):
         )
         if doubts is None:
             return values
-        columns, groups = doubts.any(axis=1).nonzero()[0], doubts.any(axis=0)
-        if len(columns) > max(groups.sum(), 16):
+        columns = doubts.any(axis=1).nonzero()[0].tolist() if len(doubts) > 1 else [0]
+        if len(columns) > 16 and len(columns) > (groups := doubts.any(axis=0)).sum():
             self._redo_groups(values, groups, series, omit, statistic, ddof)
             return values
-        for column in columns.tolist():
+        for column in columns:
             inputs = _by_role(series, [[data.column(column)] for data in series.inputs])
             order, bounds, redone = self._sort(doubts[column])
             answer = _kernels.Answer(statistic, len(redone), ddof)

@@ -163,15 +163,14 @@ cdef inline vec take_row(Partial* sums, const double* row, mask present, const O
     """Add a row of the panels where it is present, and return what it faded the earlier ones by."""
     cdef vec x = load(row), y = load(row + YS) if is_paired(mode) else zero()
     cdef vec weight = splat(1), rate = options.rate if mode.fading else splat(1)
-    cdef words bits
     if mode.general and options.has_weights:
         weight = load(row + WEIGHTS)
         present &= positive(weight)
     if mode.general and mode.fading and options.has_rates:
         rate = load(row + RATES)
     if mode.counted:
-        bits = to_bits(x + y if is_paired(mode) else x)
-        present &= is_number(from_bits(bits & to_bits(options.gap_bits)))
+        present &= is_number(from_bits(to_bits(x + y if is_paired(mode) else x)
+                                       & to_bits(options.gap_bits)))
         weight = keep(present, weight)
     sums.count += keep(present, splat(1)) if mode.general else weight
     if mode.general:

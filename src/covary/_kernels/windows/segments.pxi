@@ -19,6 +19,7 @@ cdef struct Scanner:
     Statistic statistic
     double ddof, min_count
     Py_ssize_t segment  # rows
+    Py_ssize_t first_step, stop_step  # of the segments in hand
     # The next tile's rows and this one's answers are fetched while the arithmetic goes on.
     const double* soon_x
     const double* soon_y
@@ -121,13 +122,13 @@ cdef inline mask answer_segment(const Scanner* scanner, Py_ssize_t segment, Part
     return lost
 
 
-cdef inline mask answer_runs(Scanner* scanner, Mode mode) noexcept nogil:
+cdef inline mask answer_segments(Scanner* scanner, Mode mode) noexcept nogil:
     cdef const Tile* tile = &scanner.tile
     cdef const double* rows = tile.panels + tile.tail * LANES
     cdef Partial prefix = no_rows()
     cdef mask lost = positive(zero())
-    cdef Py_ssize_t segment = 0
-    while segment < tile.steps:
+    cdef Py_ssize_t segment = scanner.first_step
+    while segment < scanner.stop_step:
         copy_sums(&prefix, &scanner.middles, Mode(mode.statistic, True, mode.fading, mode.general),
                   EVERY_LANE, NULL)
         if not mode.counted:
@@ -144,12 +145,11 @@ cdef inline mask answer_runs(Scanner* scanner, Mode mode) noexcept nogil:
 
 cdef inline mask scan_as(Scanner* scanner, Stage stage, Mode mode) noexcept nogil:
     if stage == ANSWERS:
-        return answer_runs(scanner, mode)
+        return answer_segments(scanner, mode)
     sum_middles(scanner, mode)
     cdef const Partial* middles = &scanner.middles
-    if not mode.fading:
-        return positive(zero())
-    return has_faded(middles, mode) | less(middles.weight, lesser(middles.count, splat(1)))
+    cdef mask light = less(middles.weight, lesser(middles.count, splat(1)))
+    return light | has_faded(middles, mode) if mode.fading else positive(zero())
 
 
 cdef inline mask scan_any(Scanner* scanner, Stage stage, bint counted, bint fading,

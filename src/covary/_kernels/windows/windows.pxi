@@ -188,10 +188,14 @@ cdef class WindowJob(Job):
         if self.has_middles:
             general |= any_lane(scan(scanner, MIDDLES, counted, general))
         if wanted:
-            self.answer_tile(scanner, counted or (tile.tail and not all_full), general)
+            self.answer_tile(scanner, tile.steps if counted or general else
+                             0 if all_full or not tile.tail else min(self.segment, tile.steps),
+                             general)
         tile.count = 0
 
-    cdef inline void answer_tile(self, Scanner* scanner, bint counted, bint general) noexcept nogil:
+    cdef inline void answer_tile(self, Scanner* scanner, Py_ssize_t counted,
+                                 bint general) noexcept nogil:
+        """The windows of the first so many steps have to be counted."""
         cdef const Tile* tile = &scanner.tile
         cdef const Lane* last = &tile.lanes[LANES - 1]
         cdef Py_ssize_t k, f, next_row = last.first + last.length
@@ -208,7 +212,10 @@ cdef class WindowJob(Job):
             scanner.soon_x = address_of(self.x, next_row, last.column)
             if self.y is not None:
                 scanner.soon_y = address_of(self.y, next_row, last.column)
-        cdef mask lost = scan(scanner, ANSWERS, counted, general)
+        scanner.first_step, scanner.stop_step = 0, counted
+        cdef mask lost = scan(scanner, ANSWERS, True, general)
+        scanner.first_step, scanner.stop_step = counted, tile.steps
+        lost |= scan(scanner, ANSWERS, False, general)
         for f in range(self.answer.fields):
             write_runs(&places, places.first, <vec*>(tile.panels + f * PANEL),
                        self.answer.data + f * self.answer.size)
