@@ -44,7 +44,7 @@ cdef class WindowJob(Job):
         cdef Py_ssize_t n = self.x.rows, columns = self.x.columns, longest = self.reach.rows
         cdef double cost = 4 + 6 * (self.y is not None) + 3 * self.answer.fields
         cdef Py_ssize_t tasks = divide_up(
-            n * columns, task_length(n * columns, 2 * cost, LANES * self.steps))
+            n * columns, task_length(n * columns, 2 * cost, 8 * self.steps))
         self.stretch, self.stretches, self.columns = n, 1, columns
         if tasks > 1:
             self.stretches = min(n // (4 * max(longest, self.steps)), tasks if (
