@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from scipy.linalg import hadamard
+from scipy.stats import norm
 from sklearn import decomposition, linear_model, preprocessing
 from sklearn.metrics import make_scorer, mean_absolute_error, r2_score
 from sklearn.model_selection import KFold, RepeatedKFold, ShuffleSplit, TimeSeriesSplit
@@ -229,6 +231,15 @@ def test_pca_of_all_components_and_other_types(n_components, shape, dtype):
     assert_same_attributes(ours, theirs, tolerance)
     assert_same(ours.transform(X), theirs.transform(X), tolerance)
     assert_same(ours.score_samples(X), theirs.score_samples(X), tolerance)
+
+
+@each("unit", [1e1, 1e5, 1e10])
+def test_likelihoods_beside_a_column_in_a_far_larger_unit(unit):
+    # These columns are orthogonal, so the axes are the columns themselves.
+    X = hadamard(8)[:, 1:5] * [unit, 3, 1, 1]
+    variances, rows = X.var(axis=0, ddof=1), problem(50, 4)[0] * [unit, 1, 1, 1]
+    expected = norm.logpdf(rows, scale=np.sqrt(variances)).sum(axis=1)
+    assert_same(PCA(2).fit(X).score_samples(rows), expected)
 
 
 @each("solver", ["randomized", "arpack", "covariance_eigh", "full"])

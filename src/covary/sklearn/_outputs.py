@@ -76,17 +76,22 @@ def log_densities(data: Data, shift: Floats, loadings: Floats, noise: float) -> 
     log_determinant = np.log(variances).sum() + (left and left * math.log(noise))
     noise_precision = 1 / noise if left else 0.0
     scores = _kernels.Projector(shift, axes.T, 0.0, False)
-    precisions = 1 / variances - noise_precision
-    out, step = np.empty(table.rows), max(2**16 // p, 32)
+    # The squares of what is left are the row's less its scores', unless that would cancel.
+    cancels = left and variances[0] > 1e4 * noise
+    explained = _kernels.Projector(None, axes, 0.0, False) if cancels else None
+    precisions = 1 / variances - (0 if cancels else noise_precision)
+    out, step = np.zeros(table.rows), max(2**16 // p, 32)
 
     def fill(start: int, stop: int) -> None:
         for first in range(start, stop, step):
             last = min(first + step, stop)
             block = scores.apply(table, False, first, last)
-            out[first:last] = np.einsum("ij,j->i", np.square(block, out=block), precisions)
             if left:
-                block = copy_rows(table, shift, first, last)
-                out[first:last] += noise_precision * np.einsum("ij,ij->i", block, block)
+                rest = copy_rows(table, shift, first, last)
+                if explained:
+                    rest -= explained.apply(_kernels.Table([block]))
+                out[first:last] = noise_precision * np.einsum("ij,ij->i", rest, rest)
+            out[first:last] += np.einsum("ij,j->i", np.square(block, out=block), precisions)
 
     fold_ranges(fill, table.rows, max(rows_per_task(table.rows, axes.size / 16 + 2 * p), 32))
     if not _kernels.all_finite(out):
