@@ -224,10 +224,10 @@ cdef void write_runs(const Runs* runs, const Py_ssize_t* wanted, const vec* resu
         transpose(square)
         for k in range(LANES):
             row = runs.first[k] + i
-            if row >= wanted[k]:
-                store_first(out + row, square[k], lanes_left(max(runs.length[k] - i, 0)))
+            if row >= wanted[k] and runs.length[k] - i >= LANES:
+                store(out + row, square[k])
             else:
-                for j in range(wanted[k] - row, lanes_left(runs.length[k] - i)):
+                for j in range(max(wanted[k] - row, 0), lanes_left(runs.length[k] - i)):
                     out[row + j] = lane(results[i + j], k)
 
 

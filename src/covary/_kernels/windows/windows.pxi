@@ -27,7 +27,9 @@ cdef class WindowJob(Job):
         cdef Py_ssize_t n = self.x.rows, longest = self.reach.rows, most = MOST_STEPS
         cdef double rate = lane(self.options.rate, 0)
         if n < LANES * most or 2 * longest <= most or self.reach.starts or rate < FASTEST_FADING:
-            most //= 2
+            most = MOST_STEPS // 2
+        if self.answer.fields > 1:
+            most = min(max(divide_up(n, LANES), 16), MOST_STEPS // 2)
         self.general = self.options.has_weights or self.options.has_rates or (
             rate < FASTEST_FADING * FASTEST_FADING)
         self.has_middles = longest > most
