@@ -437,6 +437,27 @@ def test_extreme_units_raise_no_warning(options, shape, rng):
             assert f"rank = {fit.rank}" in fit.summary()
 
 
+@pytest.mark.parametrize("rows", ROWS)
+def test_columns_at_the_ends_of_the_range(rows, rng):
+    X = rng.integers(-9, 9, (rows, 3)).astype(float)
+    y = X @ [1, 2, 3] + rng.integers(-3, 3, rows)
+    tiny, huge = X * [2.0**-1040, 1, 1], X * [2.0**1020, 1, 1]
+    coef = covary.regress(tiny, y * 2.0**-100).coef
+    assert_near(coef * [2.0**-940, 2.0**100, 2.0**100], covary.regress(X, y).coef, 1e-9)
+    with pytest.raises(ValueError, match="below float64's range"):
+        covary.pca(tiny, scale=True)
+    for fit in [
+        lambda: covary.regress(huge, y),
+        lambda: covary.regress(X, huge[:, 0]),
+        lambda: covary.Moments().update(huge, y).regress(),
+        lambda: covary.gradient_descent(huge, y),
+        lambda: covary.pca(huge),
+        lambda: covary.pca(huge, solver="svd"),
+    ]:
+        with pytest.raises(ValueError, match="exceeds float64's range"):
+            fit()
+
+
 @pytest.mark.parametrize("alpha", [0, 2])
 def test_gaps_that_leave_fewer_rows_than_columns(alpha, rng):
     X, y = sample(rng, (44, 40)), rng.standard_normal(44)

@@ -70,6 +70,14 @@ def compact(rows: Floats) -> Floats:
     return _lapack.triangle(rows) if len(rows) >= rows.shape[1] else rows
 
 
+def column_norms(root: Floats) -> Floats:
+    """For a model, which needs them in range."""
+    sizes = _lapack.norms(root)
+    if not _kernels.all_finite(sizes):
+        raise ValueError("the norm of a column exceeds float64's range, 1e308; scale it down")
+    return sizes
+
+
 def row_products(rows: Floats) -> Floats:
     """rows @ rows.T, by the threaded pass."""
     table = _kernels.Table([rows.T])

@@ -8,7 +8,6 @@ import numpy as np
 
 from . import _kernels
 from ._arguments import check_choice
-from ._convert import is_readable
 from ._gaps import NAN_POLICIES, refuse_nonfinite
 from ._input import Data, as_data, as_weights, check_aligned, check_along_columns, check_same_rows
 from ._types import Floats, Values
@@ -152,12 +151,6 @@ class Series:
             return values.reshape(lead + shape)
         axes = (*range(len(lead)), *range(-1, -len(shape) - 1, -1))
         return values.reshape(lead + shape[::-1]).transpose(axes)
-
-
-def are_alike(x: Values, y: Values = None) -> bool:
-    """Whether these are plain columns or matrices of one shape, with nothing to convert."""
-    plain = is_readable(x) and 0 < x.ndim < 3 and x.size > 0
-    return plain and (y is None or (is_readable(y) and y.shape == x.shape))
 
 
 def answer_plainly(

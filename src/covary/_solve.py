@@ -22,7 +22,7 @@ from ._dependence import (
     shortest_solution,
     stored_noise,
 )
-from ._factor import COARSE, REFINED_TOLERANCE, Factor, rootless_factor
+from ._factor import COARSE, REFINED_TOLERANCE, Factor, column_norms, rootless_factor
 from ._factor import factor as factor_of
 from ._lapack import length, matmul, norms, solve_triangle
 from ._rows import Rows
@@ -135,7 +135,7 @@ def joined(solutions: list[Solution]) -> Solution:
 def solve(factor: Factor, p: int, intercept: bool, alpha: float) -> Solution:
     """Regress the factor's other columns on its first p."""
     root = factor.root_about(intercept)
-    sizes = norms(root)
+    sizes = column_norms(root)
     own = sizes[:p]
     if not _kernels.all_finite(factor.origin[:p]):
         estimate = Estimate(np.zeros((p, len(sizes) - p)))

@@ -8,7 +8,16 @@ import numpy as np
 from . import _kernels, _krylov, _lapack
 from ._comoments import COMOMENT_ERROR, Comoments, comoments, derived_comoments
 from ._dependence import NULL
-from ._factor import CACHED, FINAL_TOLERANCE, SMALL, Factor, factor, rootless_factor, row_products
+from ._factor import (
+    CACHED,
+    FINAL_TOLERANCE,
+    SMALL,
+    Factor,
+    column_norms,
+    factor,
+    rootless_factor,
+    row_products,
+)
 from ._lapack import length, matmul, norms
 from ._rows import Rows
 from ._tables import check_memory
@@ -38,7 +47,10 @@ def column_factors(summary: Factor, sizes: Floats, scale: bool) -> Floats:
     """What each centred column is multiplied by. A constant one is left as it is."""
     if not scale or summary.n < 2:
         return np.ones(len(sizes))
-    return np.divide(math.sqrt(summary.divisor), sizes, np.ones(len(sizes)), where=sizes > 0)
+    root_divisor = math.sqrt(summary.divisor)
+    if np.any((sizes > 0) & (sizes < 1e-308 * root_divisor)):
+        raise ValueError("a column's deviation is below float64's range, 1e-308; scale it up")
+    return np.divide(root_divisor, sizes, np.ones(len(sizes)), where=sizes > 0)
 
 
 def check_fits(count: int, limit: int) -> int:
@@ -64,7 +76,7 @@ def choose_count(choice: Choice, values: Floats, limit: int) -> int:
 def of_factor(summary: Factor, scale: bool, choice: Choice = None) -> Spectrum:
     """From the factor, which has the singular values and axes of the rows: all of them by
     LAPACK's SVD, unless `choice` asks for a few that its products resolve."""
-    root, sizes = summary.root, norms(summary.root)
+    root, sizes = summary.root, column_norms(summary.root)
     limit = min(summary.n, len(sizes))
     if not summary.n or not _kernels.all_finite(summary.origin):
         return Spectrum(

@@ -6,9 +6,17 @@ from functools import cached_property
 import numpy as np
 
 from . import _kernels, _lapack
-from ._factor import CACHED, FINAL_TOLERANCE, REFINED_TOLERANCE, Factor, factor, require_rows
+from ._factor import (
+    CACHED,
+    FINAL_TOLERANCE,
+    REFINED_TOLERANCE,
+    Factor,
+    column_norms,
+    factor,
+    require_rows,
+)
 from ._input import as_data
-from ._lapack import length, matmul, norms
+from ._lapack import length, matmul
 from ._projection import Projection
 from ._rows import Rows
 from ._solve import solve
@@ -22,7 +30,7 @@ class Surface:
     def __init__(self, summary: Factor) -> None:
         self.factor = require_rows(summary)
         self.p = len(summary.origin) - 1
-        self.sizes = norms(summary.root)
+        self.sizes = column_norms(summary.root)
         self.values_per_step = summary.root.size
 
     def slope(self, scale: Floats, steps: int) -> "_kernels.Slope":

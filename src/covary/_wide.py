@@ -51,7 +51,8 @@ class Columns:
         means = self.shift
         if not self.ordinary or rows.unit != 1:
             means = means / means[0]
-            self.sizes *= math.sqrt(rows.unit) / self.shift[0]
+            with np.errstate(over="ignore"):  # the general route refuses such columns
+                self.sizes *= math.sqrt(rows.unit) / self.shift[0]
         totals = int(n), weight * rows.unit, divisor * rows.unit
         self.factor = Factor(*totals, means[1], means[2], np.empty((0, q)), rows.rounding())
 

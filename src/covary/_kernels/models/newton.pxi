@@ -11,6 +11,14 @@ cdef double exact_value(double level, const double* x, Py_ssize_t p, const doubl
     return lane(running.high + running.low, 0)
 
 
+cdef double rescaled(double value, double times, double over) noexcept nogil:
+    """By two powers of two, either of which alone might take it out of range."""
+    cdef int up, down
+    frexp(times, &up)
+    frexp(over, &down)
+    return ldexp(value, up - down)
+
+
 cdef int solve_by_triangle(upper, units, double* factors, double* values) except -1:
     """Multiply the values by the inverse co-moments of columns that are divided by `factors`."""
     cdef Py_ssize_t j, p = len(units)
@@ -80,7 +88,8 @@ cdef class Newton:
         cdef Py_ssize_t j, y = self.p + k
         self.at[self.p] = self.centres.offset[y]
         for j in range(self.p):
-            self.at[j] = entry(coef, j, k)[0] / self.centres.scale[j] * self.centres.scale[y]
+            self.at[j] = rescaled(entry(coef, j, k)[0], self.centres.scale[y],
+                                  self.centres.scale[j])
             self.at[self.p] -= self.centres.offset[j] * self.at[j]
         return self.centres.scale[y], norm_of(self.at, self.p, 1)
 
@@ -121,7 +130,7 @@ cdef class Newton:
         cdef Matrix coef = matrix_in(coefficients)
         cdef Py_ssize_t j, y = self.p + k
         for j in range(self.p):
-            entry(coef, j, k)[0] = (
-                (self.at[j] + self.move[j]) * self.centres.scale[j] / self.centres.scale[y])
+            entry(coef, j, k)[0] = rescaled(self.at[j] + self.move[j], self.centres.scale[j],
+                                            self.centres.scale[y])
         return exact_value(self.centres.origin[y], self.centres.origin, self.p, self.at,
                            self.move) / self.centres.scale[y]

@@ -3,9 +3,6 @@
 # Each window is a suffix of the tail, the middle, and a prefix of the run (van Herk; Gil and
 # Werman). Short windows have no middle, and a run is then several segments, each the next's tail.
 
-include "tiles.pxi"
-include "middles.pxi"
-
 
 cdef struct Scanner:
     # What a thread needs to answer for a tile.
