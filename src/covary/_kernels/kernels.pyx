@@ -9,6 +9,7 @@ from cpython.buffer cimport (
     PyObject_GetBuffer,
 )
 from cpython.exc cimport PyErr_CheckSignals
+# Not hypot, log2, exp or pow, which would tie the wheel to a recent glibc.
 from libc.math cimport INFINITY, NAN, copysign, frexp, ldexp, round, sqrt
 from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
@@ -19,9 +20,7 @@ from libc.string cimport memcpy, memset
 from formulas cimport *
 from lanes cimport *
 
-cdef object empty, log2, ndarray, zeros
-from math import log2  # C's log2 or hypot would tie the wheel to a recent glibc
-
+cdef object empty, ndarray, zeros
 from numpy import empty, ndarray, zeros
 
 include "runtime/memory.pxi"
