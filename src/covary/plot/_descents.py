@@ -154,13 +154,13 @@ class _Bowl:
     def __init__(self, x: Values, y: Values, weights: Values) -> None:
         rows, x_data, y_data = _canvas.read_pair(x, y, weights)
         x, y = (data.array().real.ravel() for data in (x_data, y_data))
-        self.best = fit_line(x, y, weights=weights, nan_policy="omit")
+        if (kept := ~(np.isnan(x) | np.isnan(y))).any():
+            x, y, weights = x[kept], y[kept], None if weights is None else rows.weights[kept]
+        self.best = fit_line(x, y, weights=weights)
         if math.isnan(self.best.slope):
             rows.refuse_nonfinite()
             raise ValueError("x needs two different values, or the surface has no lowest point")
-        x = np.where(np.isnan(y), np.nan, x)
-        self.x_mean = mean(x, weights=weights, nan_policy="omit")
-        self.x_std = std(x, ddof=0, weights=weights, nan_policy="omit")
+        self.x_mean, self.x_std = mean(x, weights=weights), std(x, ddof=0, weights=weights)
         self.names = [data.labels() for data in (x_data, y_data)]
 
     def valley(self, slope: Any) -> Any:
