@@ -69,13 +69,14 @@ cdef void copy_lanes(const real** lanes, Py_ssize_t stride, const Py_ssize_t* fi
 
 cdef mask from_integers(double* panel, Py_ssize_t steps) noexcept nogil:
     """Convert the bits of int64, as the fraction of 2**52. Return the lanes too large for that."""
-    cdef words biased, every = splat_word(0), bias = splat_word(1LL << 51)
+    cdef words bits, changes = splat_word(0), fraction = splat_word((1LL << 52) - 1)
+    cdef vec middle = splat(3 * 2.0 ** 51)
     cdef Py_ssize_t i
     for i in range(steps):
-        biased = to_bits(load(panel + i * LANES)) + bias
-        every |= biased
-        store(panel + i * LANES, from_bits(biased | to_bits(splat(2.0 ** 52))) - 3 * 2.0 ** 51)
-    return ~equal(from_bits((every >> 52) + to_bits(splat(1))), splat(1))
+        bits = to_bits(load(panel + i * LANES))
+        changes |= bits ^ (bits >> 1)  # in a small number, the top bits all repeat the sign
+        store(panel + i * LANES, from_bits((bits & fraction) ^ to_bits(middle)) - middle)
+    return ~equal(from_bits((changes >> 51) + to_bits(splat(1))), splat(1))
 
 
 cdef inline words far_exponents(vec size) noexcept nogil:
