@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from . import _kernels
+
 # A chunk, or a list of chunks that follow one another down the rows. A chunk is an array, or a
 # `Borrowed` column, which only a `Table` reads as it is.
 Block = Any
 
-READABLE = frozenset(np.dtype(code) for code in "dfe?bhilqBHILQ")
+READABLE = _kernels.READABLE
 
 _DATES = (
     "{0} holds dates or durations, which have no unit as numbers; convert them to days, as in "

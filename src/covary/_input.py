@@ -190,6 +190,11 @@ def check_same_rows(first: Data, second: Data) -> None:
         check_aligned(first, second)
 
 
+def needs_no_unit(heaviest: float) -> bool:
+    """Whether the products of weights up to this one stay in range."""
+    return 1e-60 < heaviest < 1e60
+
+
 def as_weights(values: Values) -> tuple[Data, float]:
     """Checked weights, in units that keep their products in range, and that unit."""
     data = as_data(values, "weights")
@@ -204,7 +209,7 @@ def as_weights(values: Values) -> tuple[Data, float]:
                 f"weights must be finite and not negative, but row {at[0] if at else 0} has "
                 f"{array[at]}"
             )
-        if most and not 1e-60 < most < 1e60:
+        if most and not needs_no_unit(most):
             unit = 4.0 ** (math.frexp(most)[1] // 2 - 1)
             array = array / unit
     if array is not values:

@@ -9,7 +9,15 @@ import numpy as np
 from . import _kernels
 from ._arguments import check_choice
 from ._gaps import NAN_POLICIES, refuse_nonfinite
-from ._input import Data, as_data, as_weights, check_aligned, check_along_columns, check_same_rows
+from ._input import (
+    Data,
+    as_data,
+    as_weights,
+    check_aligned,
+    check_along_columns,
+    check_same_rows,
+    needs_no_unit,
+)
 from ._types import Floats, Values
 
 # The rows of an array of summaries, as laid out in formulas.pxd.
@@ -175,7 +183,7 @@ def answer_plainly(
         if not (each := _kernels.plain_table(weights)) or weights.shape != (left.rows,):
             return None
         least, most = _kernels.extremes(each)
-        if not (least >= 0 and 1e-60 < most < 1e60):
+        if not (least >= 0 and needs_no_unit(most)):
             return None
         each = _kernels.Table([weights], False, left.columns)
     omit = nan_policy == "omit"

@@ -7,6 +7,7 @@ from .._types import Floats
 VERSION: str
 VECTOR_LANES: int
 COLUMN_PADDING: int
+READABLE: frozenset[Any]
 PASS_LIMIT: int
 SMALL_SIDE: int
 REFIT_SHARE: float

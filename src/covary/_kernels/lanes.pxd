@@ -49,8 +49,8 @@ cdef inline vec zero() noexcept nogil:
     return splat(0)
 
 
-cdef inline bint any_negative(words v) noexcept nogil:
-    return any_lane(~equal(from_bits(v >> 63), zero()))
+cdef inline bint has_lane(mask lanes, int k) noexcept nogil:
+    return any_lane(lanes & lanes_in(1 << k))
 
 
 cdef inline vec magnitude(vec v) noexcept nogil:

@@ -235,10 +235,6 @@ cdef inline vec input_at(const double* panels, Py_ssize_t slot, Py_ssize_t i) no
     return load(panels + slot * RUN_PANEL + i * LANES)
 
 
-cdef inline bint has_lane(mask lanes, int k) noexcept nogil:
-    return any_lane(lanes & lanes_in(1 << k))
-
-
 cdef inline vec gathered(const double* values, const Py_ssize_t* at) noexcept nogil:
     cdef vec v
     cdef int k

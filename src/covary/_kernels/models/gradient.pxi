@@ -210,7 +210,7 @@ cdef class RowSlope(Slope):
         cdef double cost = (1 + with_gradient) * (table.columns + 4)
         self.prepare(table.rows, table.columns, cost, matvec_task(table, table.rows, cost))
         self.first_sum = 0 if with_gradient else self.width
-        self.running = self.arena.take(self.threads * (self.width + 512))
+        self.running = self.arena.take(self.threads * (self.width + GAP))
 
     cdef double* measure(self) except NULL nogil:
         cdef Py_ssize_t j
@@ -223,7 +223,7 @@ cdef class RowSlope(Slope):
         return sums
 
     cdef void work(self, Task task) noexcept nogil:
-        cdef double* sums = self.running + task.thread * (self.width + 512)
+        cdef double* sums = self.running + task.thread * (self.width + GAP)
         cdef Py_ssize_t first = self.first_sum, size = (self.width + 3 - first) * sizeof(double)
         memset(sums + first, 0, size)
         sum_errors(self.table, self.weights, self.origin, self.coef, self.constant,

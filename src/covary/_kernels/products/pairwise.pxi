@@ -50,7 +50,8 @@ def pairwise_statistic(Products products not None, Products counts, Products squ
     matrix, doubts = empty((p, p)), {}
     cdef double* out = doubles(matrix, p * p)
     cdef Sums sums = no_sums()
-    cdef vec weight, doubt
+    cdef vec weight
+    cdef mask unsure
     for i in range(p):
         for j from i // LANES * LANES <= j < p by LANES:
             weight = pair_sums(products, 0, i, 0, j)
@@ -63,9 +64,9 @@ def pairwise_statistic(Products products not None, Products counts, Products squ
             sums.y.first, sums.y.second = (pair_sums(products, 0, i, 1, j),
                                            pair_sums(products, 0, i, 2, j))
             sums.xy = pair_sums(products, 1, i, 1, j)
-            doubt = keep(emit_pairs(&sums, products.shift, i, j, wanted, ddof, out, p), splat(1))
+            unsure = emit_pairs(&sums, products.shift, i, j, wanted, ddof, out, p)
             for k in range(max(i, j), j + lanes_left(p - j)):
-                if lane(doubt, k - j):
+                if has_lane(unsure, k - j):
                     doubts.setdefault(i, []).append(k)
     return matrix, doubts
 

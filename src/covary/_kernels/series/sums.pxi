@@ -76,14 +76,6 @@ cdef inline void add_powers(Powers* sums, Powers more) noexcept nogil:
     sums.bits = from_bits(to_bits(sums.bits) | to_bits(more.bits))
 
 
-cdef inline void add_sums(Sums* sums, const Sums* more, bint paired) noexcept nogil:
-    add_weights(&sums.weights, more.weights)
-    add_powers(&sums.x, more.x)
-    if paired:
-        add_powers(&sums.y, more.y)
-        sums.xy += more.xy
-
-
 cdef inline void add_point(Sums* sums, vec x, vec y, vec weight, mask present, bint paired,
                            bint weighted) noexcept nogil:
     """Add deviations where they are present. Without weights, only their count is kept."""
