@@ -460,7 +460,7 @@ def test_columns_with_nulls_are_not_copied(lender, rng):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < values.nbytes / 10
-    assert type(as_data(column, "x").blocks[0]) is covary._kernels.Borrowed
+    assert type(as_data(column, "x").blocks[0]) is covary._kernels.WithNulls
 
 
 @pytest.mark.parametrize("keep", [lambda data: data.table(), lambda data: data.arrays()])

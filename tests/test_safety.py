@@ -154,16 +154,19 @@ def passes(monkeypatch):
     """The length of each pass that sums rows from now on."""
     lengths = []
 
-    def record(name):
-        def recorded(table, *others):
-            lengths.append(table.rows)
-            return original(table, *others)
+    def record(name, rows_of):
+        def recorded(*arguments):
+            if (result := original(*arguments)) is not None or name == "error_sums":
+                lengths.append(rows_of(*arguments))
+            return result
 
         original = getattr(_kernels, name)
         monkeypatch.setattr(_kernels, name, recorded)
 
     for name in ["Products", "summarise_series", "error_sums"]:
-        record(name)
+        record(name, lambda table, *_: table.rows)
+    for name in ["answer_plainly", "center_plainly"]:
+        record(name, lambda statistic, x, *_: len(x))
     return lengths
 
 

@@ -9,10 +9,8 @@ import numpy as np
 from . import _kernels
 
 # A chunk, or a list of chunks that follow one another down the rows. A chunk is an array, or a
-# `Borrowed` column, which only a `Table` reads as it is.
+# `WithNulls` column, which only a `Table` reads as it is.
 Block = Any
-
-READABLE = _kernels.READABLE
 
 _DATES = (
     "{0} holds dates or durations, which have no unit as numbers; convert them to days, as in "
@@ -79,11 +77,6 @@ def _may_have_rounded(array: Any) -> bool:
     return bool(np.count_nonzero(np.abs(array) >= 2**53))
 
 
-def is_readable(values: Any) -> bool:
-    """Whether this is a plain array that the kernels can read where it lies."""
-    return type(values) is np.ndarray and values.dtype in READABLE and values.flags.aligned
-
-
 def joinable(array: Any) -> Any:
     """A readable array in a type that NumPy can combine with floats and round nothing."""
     wide = array.dtype.kind in "iu" and _may_have_rounded(array.astype(np.float64))
@@ -104,7 +97,7 @@ def joined(block: Block) -> Any:
 
 def readable(values: Any, what: str) -> Any:
     """`values` as an array: in place if the kernels can read that."""
-    if is_readable(values):
+    if _kernels.is_readable(values):
         return values
     if is_lazy(values[0] if isinstance(values, list | tuple) and values else values):
         raise TypeError(
@@ -132,8 +125,8 @@ def readable(values: Any, what: str) -> Any:
         return _from_objects(np.array(values, object), what)
     if array.dtype.kind not in "biuf":
         raise refusal(what, array.dtype.kind, array.dtype)
-    native = array.dtype.newbyteorder("=")
-    return np.require(array, native if native in READABLE else np.float64, "A")
+    native = np.require(array, array.dtype.newbyteorder("="), "A")
+    return native if _kernels.is_readable(native) else native.astype(np.float64)
 
 
 def _from_objects(array: Any, what: str) -> Any:

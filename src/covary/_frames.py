@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from . import _kernels
-from ._convert import Block, held_chunks, is_readable, readable, refusal, with_gaps
+from ._convert import Block, held_chunks, readable, refusal, with_gaps
 
 # Blocks, shape, column names and row labels.
 Frame = tuple[list[Block], tuple[int, ...], Any, Any]
@@ -62,14 +62,15 @@ def _spread(name: Any, block: Block) -> list[Any]:
 
 
 def _table(
-    blocks: list[Any], names: list[Any], rows: int, argument: str, read: Callable[[int, str], Block]
+    blocks: list[Any], names: Any, rows: int, argument: str, read: Callable[[int, str], Block]
 ) -> Frame:
     """`blocks` has None for each column that is still to be read."""
-    if type(None) in map(type, blocks):
-        for j, block in enumerate(blocks):
-            if block is None:
-                blocks[j] = read(j, f"column {names[j]!r} of {argument}")
-        names = [each for name, block in zip(names, blocks) for each in _spread(name, block)]
+    if not (unread := _kernels.unread(blocks)):
+        return blocks, (rows, len(blocks)), names, None
+    names = names if type(names) is list else names.tolist()
+    for j in unread:
+        blocks[j] = read(j, f"column {names[j]!r} of {argument}")
+    names = [each for name, block in zip(names, blocks) for each in _spread(name, block)]
     return blocks, (rows, len(names)), names, None
 
 
@@ -89,7 +90,7 @@ def _read_pandas(pandas: Any, values: Any, argument: str) -> Frame | None:
     # without copying, and making a Series of each column takes longer than reading it.
     if isinstance(values, pandas.Series):
         held, name = values._values, values.name
-        if is_readable(held):
+        if _kernels.is_readable(held):
             return [held], held.shape, None if name is None else [name], values.index
         return _column(_pandas_column(pandas, held, argument), len(held), name, values.index)
     if not isinstance(values, pandas.DataFrame):
@@ -99,14 +100,14 @@ def _read_pandas(pandas: Any, values: Any, argument: str) -> Frame | None:
         return blocks, shape, None, None
     names, stores = values.columns, values._mgr.blocks
     whole = len(stores) == 1 and stores[0].mgr_locs.indexer == slice(0, len(names), 1)
-    if whole and is_readable(held := stores[0].values):
+    if whole and _kernels.is_readable(held := stores[0].values):
         return [held.T], held.shape[::-1], names, values.index
     labels = names.tolist()
     columns: list[Any] = [None] * len(labels)
     others: dict[int, Any] = {}
     for store in stores:
         held = store.values
-        into = columns if is_readable(held) else others
+        into = columns if _kernels.is_readable(held) else others
         for j, column in zip(store.mgr_locs, held if held.ndim == 2 else [held]):
             into[j] = column
     blocks, shape, spread, _ = _table(
@@ -148,6 +149,16 @@ def _scattered(present: Any, missing: Any) -> Any:
     return with_gaps(rows, np.broadcast_to(missing[:, None], rows.shape))
 
 
+class _PolarsNames:
+    """Making a frame's names is a sixth of reading it, and many calls need none."""
+
+    def __init__(self, frame: Any) -> None:
+        self.frame = frame
+
+    def tolist(self) -> list[str]:
+        return self.frame.columns
+
+
 def _read_polars(polars: Any, values: Any, argument: str) -> Frame | None:
     if isinstance(values, polars.Series):
         name, (block,) = values.name or None, _view_polars(values, None)
@@ -157,7 +168,7 @@ def _read_polars(polars: Any, values: Any, argument: str) -> Frame | None:
     if isinstance(values, polars.DataFrame):
         return _table(
             _view_polars(values, values.width),
-            values.columns,
+            _PolarsNames(values),
             values.height,
             argument,
             lambda j, what: _polars_column(polars, values.to_series(j), what),

@@ -93,7 +93,7 @@ class Groups(Subsets):
         step = max(TASK_VALUES // columns, 64)
 
         def part(rows: Any, statistic: str = "summary") -> Floats:
-            tables = [_kernels.Table(_take(a, rows), False, r) for a, r in zip(inputs, repeats)]
+            tables = [_kernels.Table(_take(a, rows), r) for a, r in zip(inputs, repeats)]
             x, y, weights = _by_role(series, tables)
             return summarise(x, y, weights, omit, statistic, ddof)
 

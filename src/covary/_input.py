@@ -9,10 +9,8 @@ from typing import Any
 import numpy as np
 
 from . import _frames, _kernels
-from ._convert import READABLE, Block, alike, chunks_of, held_chunks, is_lazy, joined, readable
+from ._convert import Block, alike, chunks_of, held_chunks, is_lazy, joined, readable
 from ._types import Floats, Values
-
-_NARROW_FLOATS = np.dtype(np.float32), np.dtype(np.float16)
 
 
 class Data:
@@ -31,7 +29,7 @@ class Data:
         self.argument = argument  # the parameter's name, for messages
         self.blocks = blocks
         self.shape = shape
-        self.names = names  # of the columns, or of the one column, if they have any
+        self.names = names  # of the columns, if they have any: a list, or whatever has `tolist`
         self.index = index  # pandas' row labels
 
     @property
@@ -51,15 +49,11 @@ class Data:
         return self.names.tolist()
 
     def column_name(self, column: int) -> str:
-        return repr(column if self.names is None else list(self.names)[column])
+        return repr(labels[column] if (labels := self.labels()) else column)
 
     def output_type(self) -> type:
         """The type of an output as large as these data."""
-        for block in self.blocks:
-            chunk = block if type(block) is np.ndarray else held_chunks(block)[0]
-            if chunk.dtype not in _NARROW_FLOATS:
-                return np.float64
-        return np.float32
+        return np.float32 if self.table().narrow else np.float64
 
     def joined(self) -> list[Any]:
         """Each block as one array."""
@@ -108,9 +102,9 @@ class Data:
 
 
 def as_data(values: Values, argument: str) -> Data:
-    held: type = type(values)
-    if held is np.ndarray and values.dtype in READABLE and values.flags.aligned:
+    if _kernels.is_readable(values):
         return Data(argument, [values], values.shape)
+    held: type = type(values)
     if held is Data:
         return values
     if (read := _frames.reader_of(held)) and (frame := read(values, argument)):
@@ -135,15 +129,15 @@ def as_matrix(values: Values, argument: str, *, allow_empty: bool = False) -> Da
 
 
 def as_predictors(
-    values: Values, columns: int, names: Sequence[Any] | None, argument: str = "X"
+    values: Values, columns: int, names: list[Any] | None, argument: str = "X"
 ) -> Data:
     """New rows for a fitted model, with named columns put in the fitted order."""
     data = as_matrix(values, argument, allow_empty=True)
     given = data.labels() if names is not None and len(data.shape) == 2 else None
-    if names is not None and given is not None and given != list(names):
+    if names is not None and given is not None and given != names:
         position = {name: j for j, name in enumerate(given)}
         if len(position) != len(given) or len(given) != len(names) or set(given) != set(names):
-            raise ValueError(f"{argument} has the columns {given}, but the fit had {list(names)}")
+            raise ValueError(f"{argument} has the columns {given}, but the fit had {names}")
         data = data.take([position[name] for name in names])
     if data.columns != columns:
         hint = "; one row must have shape (1, columns)" if data.shape == (columns,) else ""
@@ -190,11 +184,6 @@ def check_same_rows(first: Data, second: Data) -> None:
         check_aligned(first, second)
 
 
-def needs_no_unit(heaviest: float) -> bool:
-    """Whether the products of weights up to this one stay in range."""
-    return 1e-60 < heaviest < 1e60
-
-
 def as_weights(values: Values) -> tuple[Data, float]:
     """Checked weights, in units that keep their products in range, and that unit."""
     data = as_data(values, "weights")
@@ -209,7 +198,7 @@ def as_weights(values: Values) -> tuple[Data, float]:
                 f"weights must be finite and not negative, but row {at[0] if at else 0} has "
                 f"{array[at]}"
             )
-        if most and not needs_no_unit(most):
+        if most and not _kernels.needs_no_unit(most):
             unit = 4.0 ** (math.frexp(most)[1] // 2 - 1)
             array = array / unit
     if array is not values:

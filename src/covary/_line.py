@@ -6,12 +6,13 @@ from typing import Any, Literal
 
 import numpy as np
 
+from . import _kernels
 from ._arguments import check_choice
 from ._convert import joinable
 from ._inference import two_sided_pvalues
 from ._input import as_data, lazy_adapter
 from ._projection import Projection
-from ._series import Series, answer_plainly
+from ._series import Series
 from ._types import Floats, NanPolicy, Result, Values, read_only
 
 METHODS = ("ols", "orthogonal")
@@ -132,7 +133,9 @@ def fit_line(
     """
     if method not in METHODS:
         check_choice("method", method, METHODS)
-    fields = None if y is None else answer_plainly(method, x, y, weights, axis, 1, nan_policy)
+    fields = (
+        None if y is None else _kernels.answer_plainly(method, x, y, weights, axis, 1, nan_policy)
+    )
     if fields is not None:
         return line_from(fields, method) if x.ndim == 1 else Line(fields, method)
     if lazy := lazy_adapter(x, y, weights):

@@ -7,7 +7,6 @@ import numpy as np
 
 from . import _kernels
 from ._arguments import NUMBERS
-from ._convert import is_readable
 from ._input import as_data, check_along_columns
 from ._refine import exact_residual_sums
 from ._regression import read_model
@@ -43,7 +42,8 @@ def read_one_target(X: Values, y: Values, weights: Values, nan_policy: str) -> R
 
 
 def _fit_as_given(X: Values, y: Values, coef: Values, intercept: float) -> bool:
-    if not (is_readable(X) and is_readable(y) and is_readable(coef) and type(intercept) is float):
+    readable = _kernels.is_readable
+    if not (readable(X) and readable(y) and readable(coef) and type(intercept) is float):
         return False
     agree = X.size > 0 and X.shape == (y.size, coef.size) == y.shape + coef.shape
     return agree and coef.dtype.char == "d" and coef.flags.c_contiguous

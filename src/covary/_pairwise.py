@@ -62,7 +62,7 @@ def _fill_as_series(
 ) -> None:
     blocks, count = rows.X.take([*left, *right]).blocks, len(left)
     x, y = _kernels.Table(blocks[:count]), _kernels.Table(blocks[count:])
-    weights = None if rows.weights is None else _kernels.Table([rows.weights], False, count)
+    weights = None if rows.weights is None else _kernels.Table([rows.weights], count)
     values = summarise(x, y, weights, True, statistic, ddof)[0].tolist()
     for i, j, value in zip(left, right, values):
         matrix[i, j] = matrix[j, i] = 1 if i == j and statistic == "corr" and value > 0 else value

@@ -1,20 +1,13 @@
-"""Outputs as large as the data, each in one threaded pass: centred rows, or their projection."""
+"""Centred rows times a matrix, in one threaded pass: predictions and scores."""
 
 from typing import Any
 
 import numpy as np
 
 from . import _kernels
-from ._input import Data, as_predictors
+from ._input import as_predictors
 from ._lapack import norms
 from ._types import Floats, Values
-
-
-def output_like(data: Data, table: "_kernels.Table") -> Any:
-    """An empty array of the data's shape and order."""
-    dtype = data.output_type()
-    size = table.rows * table.columns * (4 if dtype is np.float32 else 8)
-    return _kernels.new_array(data.shape, dtype, size, "C" if table.by_rows else "F")
 
 
 class Projection:
@@ -41,8 +34,8 @@ class Projection:
         """Of the caller's rows, whose columns are matched to `names`."""
         if (image := self.kernel.apply_plainly(X, keep_type)) is not None:
             return image
-        data = as_predictors(X, len(self.matrix), names, argument)
-        return self.kernel.apply(data.table(), keep_type and data.output_type() is np.float32)
+        table = as_predictors(X, len(self.matrix), names, argument).table()
+        return self.kernel.apply(table, keep_type and table.narrow)
 
 
 def scores_fit_float32(shares: Floats, deviations: Floats) -> bool:

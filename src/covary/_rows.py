@@ -93,7 +93,7 @@ class Rows:
         """The summary of each column alone, or a statistic of it."""
         table, weights = self.table, None
         if self.weights is not None:
-            weights = _kernels.Table([self.weights], False, table.columns)
+            weights = _kernels.Table([self.weights], table.columns)
         return summarise(table, None, weights, self.omit, statistic, ddof, only)
 
     def centred(

@@ -16,7 +16,6 @@ from ._input import (
     check_aligned,
     check_along_columns,
     check_same_rows,
-    needs_no_unit,
 )
 from ._types import Floats, Values
 
@@ -161,37 +160,8 @@ class Series:
         return values.reshape(lead + shape[::-1]).transpose(axes)
 
 
-def answer_plainly(
-    statistic: str,
-    x: Values,
-    y: Values,
-    weights: Values,
-    axis: int | None,
-    ddof: float,
-    nan_policy: str,
-) -> Floats | None:
-    """As `Series.answer`, or None unless the arguments are plain arrays that fit already. Lining
-    up takes as long as summing 15,000 values."""
-    if type(axis) is not int or nan_policy not in ("propagate", "omit"):
-        return None
-    left, right, each = _kernels.plain_table(x, axis == 1), None, None
-    if left is None or not 0 <= axis < x.ndim:
-        return None
-    if y is not None and not ((right := _kernels.plain_table(y, axis == 1)) and y.shape == x.shape):
-        return None
-    if weights is not None:
-        if not (each := _kernels.plain_table(weights)) or weights.shape != (left.rows,):
-            return None
-        least, most = _kernels.extremes(each)
-        if not (least >= 0 and needs_no_unit(most)):
-            return None
-        each = _kernels.Table([weights], False, left.columns)
-    omit = nan_policy == "omit"
-    return _kernels.summarise_series(left, right, each, omit, statistic, ddof, 0, left.columns)
-
-
 def _table(data: Data, shape: tuple[int, ...]) -> "_kernels.Table":
-    return _kernels.Table(data.blocks, False, 1 if data.shape == shape else math.prod(shape[1:]))
+    return _kernels.Table(data.blocks, 1 if data.shape == shape else math.prod(shape[1:]))
 
 
 def _with_array(data: Data, array: Any, names: Any = None, index: Any = None) -> Data:

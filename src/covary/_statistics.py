@@ -19,9 +19,8 @@ from ._input import (
     observes_along_columns,
 )
 from ._pairwise import pairwise_matrix
-from ._projection import output_like
 from ._rows import Rows
-from ._series import Series, answer_plainly
+from ._series import Series
 from ._types import Floats, NanPolicy, Values
 
 _MATRIX_POLICIES = (*NAN_POLICIES, "pairwise")
@@ -217,19 +216,23 @@ def center(
     array([-1.,  0.,  1.])
     """
     ddof = check_number("ddof", ddof)
+    statistic = "standardising" if scale else "centring"
+    plain = (
+        None
+        if out is not None
+        else _kernels.center_plainly(statistic, X, weights, ddof, nan_policy)
+    )
+    if plain is not None:
+        return plain
     if lazy := lazy_adapter(X, weights):
         return lazy.center(X, scale, ddof, weights, nan_policy, out)
-    data, statistic = as_data(X, "X"), "standardising" if scale else "centring"
-    found = answer_plainly(statistic, X, None, weights, 0, ddof, nan_policy)
-    if found is None:
-        rows = Rows.read(data, None, weights, nan_policy)
-        table, found = rows.table, checked_columns(rows, statistic, ddof)
-    else:
-        table = data.table()
+    data = as_data(X, "X")
+    rows = Rows.read(data, None, weights, nan_policy)
+    found = checked_columns(rows, statistic, ddof)
     if out is not None:
         _check_out(out, data)
-    target = output_like(data, table) if out is None else out
-    _kernels.center_rows(table, found, found[3], target)
+    target = _kernels.output_like(rows.table, len(data.shape)) if out is None else out
+    _kernels.center_rows(rows.table, found, found[3], target)
     return labelled_like(target, data) if out is None else out
 
 
@@ -273,8 +276,9 @@ def _per_series(
     if ddof != 1 and ddof != 0:
         check_number("ddof", ddof)
     x = x if type(x) is np.ndarray else bare(x)
-    if (values := answer_plainly(statistic, x, y, weights, axis, ddof, nan_policy)) is not None:
-        return values.item() if x.ndim == 1 else values[0]
+    values = _kernels.answer_plainly(statistic, x, y, weights, axis, ddof, nan_policy)
+    if values is not None:
+        return values
     if lazy := lazy_adapter(x, y, weights):
         return lazy.per_series(statistic, x, y, axis, ddof, weights, nan_policy)
     series = Series(x, y, weights, axis)

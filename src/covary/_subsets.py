@@ -101,7 +101,8 @@ class Subsets(ABC):
             return statistic_from(values[0], (statistic, make_index, axes))
         if values.ndim == 3:
             wide = next(d for d in (x, y) if d is not None and d.shape[1:] == values.shape[2:])
-            return labelled(values[0], make_index(), wide.names)
+            names = wide.labels() if wide.index is None else wide.names
+            return labelled(values[0], make_index(), names)
         return labelled(values[0], make_index(), names[0] if names and y is None else None)
 
     def mean(self, x: Values, *, weights: Values = None, nan_policy: NanPolicy = "omit") -> Any:

@@ -22,9 +22,6 @@ from ._times import DURATIONS, read_times
 from ._types import Floats, Values
 
 _EVERY_ROW = 2**60
-_LARGE = 10**6  # values, from which `Answer` may find better memory for them
-_FLOAT64 = np.dtype(np.float64)
-_OF_ONE_SERIES = ("mean", "var", "std")
 
 
 class Windows(Subsets):
@@ -71,17 +68,14 @@ class Windows(Subsets):
         self, statistic: str, x: Values, y: Values, ddof: float, weights: Values, nan_policy: str
     ) -> Any:
         """Plain arrays need no lining up or labels, which would take as long as 5,000 values do."""
-        plain = weights is self._times is None and nan_policy == "omit" and ddof in (0, 1)
-        left = _kernels.plain_table(x) if plain else None
-        right = None if y is None else _kernels.plain_table(y)
-        fits = statistic in _OF_ONE_SERIES if y is None else left and right and x.shape == y.shape
-        if not (left and fits and x.size < _LARGE):
-            return super()._statistic(statistic, x, y, ddof, weights, nan_policy)
-        values = Statistic(x.shape, _FLOAT64, None, 0, None, "F")
-        values._labels = statistic, NoneType, [None]
-        answer = _kernels.Answer(statistic, x.size, ddof, self._min_count, 1, values)
-        self._scan(left, right, None, True, answer)
-        return values
+        if weights is self._times is None and nan_policy == "omit" and ddof in (0, 1):
+            values = _kernels.scan_plainly(
+                statistic, x, y, self._fades, self._longest, self._min_count, ddof, Statistic
+            )
+            if values is not None:
+                values._labels = statistic, NoneType, [None]
+                return values
+        return super()._statistic(statistic, x, y, ddof, weights, nan_policy)
 
     def _answer_series(self, series: Series, omit: bool, statistic: str, ddof: float) -> Floats:
         n, columns = series.x.rows, series.x.columns

@@ -4,11 +4,9 @@ Python validates the arguments. A kernel cuts its rows into tasks, which threads
 """
 
 cimport cython
-from cpython.buffer cimport (
-    PyBUF_ANY_CONTIGUOUS, PyBUF_C_CONTIGUOUS, PyBUF_RECORDS, PyBUF_RECORDS_RO, PyBuffer_Release,
-    PyObject_GetBuffer,
-)
+cimport numpy as np
 from cpython.exc cimport PyErr_CheckSignals
+from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
 # Not hypot, log2, exp or pow, which would tie the wheel to a recent glibc.
 from libc.math cimport INFINITY, NAN, copysign, frexp, ldexp, round, sqrt
 from libc.stdint cimport (
@@ -20,9 +18,9 @@ from libc.string cimport memcpy, memset
 from formulas cimport *
 from lanes cimport *
 
-cdef object empty, ndarray, zeros
-from numpy import empty, ndarray, zeros
+np.import_array()
 
+include "runtime/arrays.pxi"
 include "runtime/memory.pxi"
 include "runtime/pool.pxi"
 include "runtime/job.pxi"
@@ -40,9 +38,10 @@ include "series/answer.pxi"
 include "series/feeds.pxi"
 include "series/strip.pxi"
 include "series/summarise.pxi"
+include "series/extremes.pxi"
+include "series/plain.pxi"
 
 include "products/rows.pxi"
-include "products/extremes.pxi"
 include "products/matrices.pxi"
 include "products/symmetric.pxi"
 include "products/tile.pxi"
@@ -99,6 +98,5 @@ cdef extern from *:
 VERSION = COVARY_VERSION.decode()
 VECTOR_LANES = LANES
 COLUMN_PADDING = PADDING
-READABLE = PLAIN_TYPES
 PASS_LIMIT = MAX_PASSES
 REFIT_SHARE = REFIT_BELOW

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from .. import _kernels, _lapack
-from .._convert import is_readable
 from .._gaps import refuse_nonfinite
 from .._input import Data
 from .._parallel import fold_ranges, rows_per_task
@@ -40,10 +39,11 @@ def project(
     data: Data, shift: Floats | None, matrix: Any, bias: Any, dtype: type, single: bool = False
 ) -> Any:
     """(rows - shift) @ matrix + bias, for rows that must be finite."""
-    if not is_readable(matrix):
+    if not _kernels.is_readable(matrix):
         matrix = np.asarray(matrix, np.float64)
     if not (
-        isinstance(bias, float) or (is_readable(bias) and bias.shape == matrix.shape[1:] != ())
+        isinstance(bias, float)
+        or (_kernels.is_readable(bias) and bias.shape == matrix.shape[1:] != ())
     ):
         bias = np.full(matrix.shape[1:] or 1, bias, np.float64)
     table, narrow = data.table(), dtype is np.float32
@@ -56,7 +56,11 @@ def project(
 def project_plainly(X: Any, matrix: Any, bias: Any) -> Any:
     """`project`, or None unless all three are arrays of one type that fit, and X is finite.
     Checking them as any others takes as long as 100 short rows do."""
-    alike = type(X) is np.ndarray and is_readable(bias) and X.dtype is matrix.dtype is bias.dtype
+    alike = (
+        type(X) is np.ndarray
+        and _kernels.is_readable(bias)
+        and X.dtype is matrix.dtype is bias.dtype
+    )
     if not (alike and X.ndim == matrix.ndim == 2 and bias.shape == matrix.shape[1:]):
         return None
     return _kernels.Projector(None, matrix, bias, True, True).apply_plainly(X, True)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.utils import check_array
 
-from .._convert import READABLE, is_lazy
+from .._convert import is_lazy
 from .._factor import FINAL_TOLERANCE, Factor, factor, merge
 from .._frames import library_of
 from .._input import Data, as_data, lazy_adapter
@@ -22,7 +22,7 @@ _NO_WEIGHT = "sample_weight is zero for every row"
 def read_matrix(X: Values, *, allow_empty: bool = False) -> Data:
     """X in two dimensions. Whatever needs converting or refusing is left to `check_array`."""
     if isinstance(X, np.ndarray):
-        in_place = X.dtype in READABLE and X.ndim == 2 and not isinstance(X, np.matrix)
+        in_place = X.dtype.kind in "biuf" and X.ndim == 2 and not isinstance(X, np.matrix)
     else:
         in_place = library_of(X) is not None
     if in_place:

@@ -9,7 +9,6 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from .. import _kernels
 from .._gaps import refuse_nonfinite
 from .._input import Data, lazy_adapter
-from .._projection import output_like
 from .._rows import Rows
 from .._series import in_true_units
 from .._tables import no_shift
@@ -180,7 +179,7 @@ class StandardScaler(Estimator, OneToOneFeatureMixin, TransformerMixin, BaseEsti
             and X.dtype.char in "df"
             and X.flags.writeable
         )
-        out = X if in_place else output_like(data, table)
+        out = X if in_place else _kernels.output_like(table, 2)
         if not _kernels.center_rows(table, shift, factors, out):
             refuse(data, nan=False)
         return out

@@ -99,7 +99,7 @@ def number_integers(keys):
     cdef Py_ssize_t rows = len(keys)
     cdef Narrowing narrowing = Narrowing.__new__(Narrowing)
     cdef Arena arena = Arena()
-    codes = empty(rows, NUMPY_TYPES[INT32])
+    codes = empty(rows, INT32)
     narrowing.key_size = 8 if keys.itemsize == 8 else 4
     narrowing.keys = data_of(keys, rows, narrowing.key_size)
     narrowing.start(codes, 2)
@@ -124,7 +124,7 @@ def number_integers(keys):
     for i in range(span):
         count += present[i]
 
-    found = empty(count, NUMPY_TYPES[INT64])
+    found = empty(count, INT64)
     cdef int64_t* distinct = <int64_t*>doubles(found, count)
     cdef int32_t* ranks = <int32_t*>arena.array(span, sizeof(int32_t))
     k = 0
@@ -198,7 +198,7 @@ cdef inline Py_ssize_t add_keys(Hash* table, const uint64_t* keys, Py_ssize_t wo
 def number_keys(const uint64_t[:, ::1] keys):
     """Codes for the distinct rows of `keys` in order of appearance, and the first of each."""
     cdef Py_ssize_t j, row = 0, rows = keys.shape[0], words = keys.shape[1]
-    results = empty(rows, NUMPY_TYPES[INT32]), empty(rows, NUMPY_TYPES[INT32])
+    results = empty(rows, INT32), empty(rows, INT32)
     cdef int32_t* codes = code_data(results[0], rows)
     cdef int32_t* first_rows = code_data(results[1], rows)
     cdef Hash old, table = Hash(NULL, 0, 0)
@@ -236,7 +236,7 @@ def sort_rows(const int32_t[::1] codes, const uint8_t[::1] wanted):
                 count += 1
         for i in range(wanted.shape[0]):
             groups += wanted[i]
-    results = empty(count, "p"), zeros(groups + 1, "p")
+    results = empty(count, INDEX), zeros(groups + 1, INDEX)
     cdef Py_ssize_t[::1] order = results[0], bounds = results[1]
     with nogil:
         groups = 0

@@ -175,4 +175,5 @@ cdef class Scatter(Job):
         """Which answers must be redone, or None if none."""
         if not atomic_load(&self.doubted):
             return None
-        return frombuffer((<char*>self.doubts)[:self.answer.size], bool)
+        cdef np.npy_intp size = self.answer.size
+        return view_of(self.arena, self.doubts, 1, &size, UINT8, np.NPY_ARRAY_CARRAY).astype(bool)

@@ -1,12 +1,9 @@
 # Columns of numbers borrowed through Arrow's C stream interface, which polars and PyArrow offer:
 # https://arrow.apache.org/docs/format/CStreamInterface.html
 
-from cpython.buffer cimport PyBuffer_FillInfo
+from cpython.object cimport PyObject_CallFunctionObjArgs
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.string cimport strchr
-
-cdef object frombuffer
-from numpy import frombuffer
 
 
 cdef struct ArrowSchema:
@@ -37,10 +34,7 @@ cdef struct ArrowArrayStream:
     void* private_data
 
 
-# In the order of the kinds.
-cdef const char* ARROW_FORMATS = b"gfecsilCSIL"
-cdef list BUFFER_FORMATS = b"d f e b h i q B H I Q".split()
-cdef list NUMPY_TYPES = [dtype(code) for code in "f8 f4 f2 i1 i2 i4 i8 u1 u2 u4 u8".split()]
+cdef const char* ARROW_FORMATS = b"gfecsilCSIL"  # in the order of the kinds
 
 
 @cython.final
@@ -55,72 +49,54 @@ cdef class Loan:
 
 @cython.final
 @cython.no_gc
-cdef class Borrowed:
+cdef class WithNulls:
     """A chunk of one column. A `Table` takes it in place of an array, and reads a null as NaN."""
-    cdef Loan loan
-    cdef Py_ssize_t rows, itemsize
-    cdef Nullable values  # `valid` is NULL if there are no nulls
-
-    @property
-    def dtype(self):
-        return NUMPY_TYPES[self.values.kind]
+    cdef np.ndarray stored  # with anything at all where the nulls are
+    cdef Nullable values
 
     def __len__(self):
-        return self.rows
-
-    def __getbuffer__(self, Py_buffer* view, int flags):
-        if self.values.valid != NULL:
-            raise BufferError("a buffer cannot show nulls")
-        self.lend(view, flags)
-        view.format = <bytes>BUFFER_FORMATS[self.values.kind]
+        return len(self.stored)
 
     def array(self):
-        """In place, unless there are nulls to be made NaN."""
-        if self.values.valid == NULL:
-            return frombuffer(self, NUMPY_TYPES[self.values.kind])
-        filled = empty(self.rows)
-        cdef Patch run = Patch(self.values.data, 1, self.rows, 0, self.itemsize, self.kind())
-        widen(&run, doubles(filled, self.rows), 0)
-        return filled.astype(self.dtype) if self.values.kind in (FLOAT32, FLOAT16) else filled
-
-    cdef inline Kind kind(self) noexcept:
-        return self.values.kind if self.values.valid == NULL else <Kind>&self.values
-
-    cdef int lend(self, Py_buffer* view, int flags) except -1:
-        PyBuffer_FillInfo(view, self, self.values.data, self.rows * self.itemsize, True, flags)
-        view.itemsize, view.shape, view.strides = self.itemsize, &self.rows, &self.itemsize
-        return 0
-
-    cdef bint may_round(self) noexcept:
-        cdef double spare[RUN]
-        cdef Py_ssize_t row
-        cdef Patch run
-        for row from 0 <= row < self.rows by 256:
-            run = Patch(self.values.data + row * self.itemsize, 1, min(self.rows - row, 256), 0,
-                        self.itemsize, self.values.kind)
-            if widen(&run, spare, 0):
-                return True
-        return False
+        """A copy with NaN for the nulls."""
+        cdef Patch run = turned(patch_of(self.stored))
+        filled, run.kind = empty(run.columns), <Kind>&self.values
+        widen(&run, doubles(filled, run.columns), 0)
+        narrow = self.values.kind in (FLOAT32, FLOAT16)
+        return filled.astype(self.stored.dtype) if narrow else filled
 
 
-cdef Borrowed borrow_chunk(Loan loan, const ArrowSchema* field, const ArrowArray* array):
+cdef bint may_round(np.ndarray column) except -1:
+    cdef double spare[RUN]
+    cdef Patch run = turned(patch_of(column))
+    cdef Py_ssize_t left = run.columns
+    while left:
+        run.columns = min(left, <Py_ssize_t>RUN)
+        if widen(&run, spare, 0):
+            return True
+        run.data, left = run.data + RUN * run.column_stride, left - run.columns
+    return False
+
+
+cdef borrow_chunk(Loan loan, const ArrowSchema* field, const ArrowArray* array):
     """None unless these are plain numbers. Metadata may give them another meaning."""
     cdef const char* code = strchr(ARROW_FORMATS, field.format[0])
     if code == NULL or field.dictionary != NULL or field.metadata != NULL:
         return None
-    cdef Borrowed chunk = Borrowed.__new__(Borrowed)
     cdef Kind kind = code - ARROW_FORMATS
     cdef Py_ssize_t first = array.offset + (loan.array.offset if array != &loan.array else 0)
-    chunk.loan, chunk.rows, chunk.itemsize = loan, loan.array.length, size_of(kind)
-    chunk.values.data = <char*>array.buffers[1] + first * chunk.itemsize
-    chunk.values.kind, chunk.values.first_bit = kind, first
-    if array.null_count:
-        chunk.values.valid = <const uint8_t*>array.buffers[0]
-    if <size_t>chunk.values.data & (chunk.itemsize - 1):
+    cdef char* data = <char*>array.buffers[1] + first * size_of(kind)
+    cdef np.npy_intp rows = loan.array.length
+    stored = view_of(loan, data, 1, &rows, kind, np.NPY_ARRAY_CARRAY_RO)
+    if not is_readable(stored):
         return None
+    if not array.null_count or array.buffers[0] == NULL:
+        return stored
     # What 64-bit integers lose as float64 is made good only in chunks without nulls.
-    if chunk.values.valid != NULL and kind in (INT64, UINT64) and chunk.may_round():
+    if kind in (INT64, UINT64) and may_round(stored):
         return None
+    cdef WithNulls chunk = WithNulls.__new__(WithNulls)
+    chunk.stored, chunk.values = stored, Nullable(data, kind, <uint8_t*>array.buffers[0], first)
     return chunk
 
 
@@ -163,17 +139,28 @@ def borrow(capsule, bint table):
         schema.release(&schema)
 
 
+def unread(list blocks):
+    """The positions of those that are None."""
+    return [j for j in range(len(blocks)) if blocks[j] is None]
+
+
+cdef inline call(function, argument):
+    """Under the limited API, the usual call would first pack its argument in a tuple."""
+    return PyObject_CallFunctionObjArgs(function, <PyObject*>argument, NULL)
+
+
 def view_polars(list columns, frozenset plain_types):
     """A block or None for each of polars' compiled series, as `borrow` gives. Asking for an array
     takes a third of the time of a stream, but hides the nulls."""
     cdef list blocks = []
-    if columns and not hasattr(columns[0], "__arrow_c_stream__"):
+    if not columns or not hasattr(columns[0], "__arrow_c_stream__"):
         return [None] * len(columns)  # before polars 1.3, a view of dates can crash
+    null_count, to_view = type(columns[0]).null_count, type(columns[0]).to_numpy_view
     for column in columns:
-        view = None if column.null_count() else column.to_numpy_view()
+        view = None if call(null_count, column) else call(to_view, column)
         if view is None and type(column.dtype()) in plain_types:  # a stream of objects can abort
             view = borrow(column.__arrow_c_stream__(), False)[0]
-        elif view is not None and (view.ndim != 1 or view.dtype not in PLAIN_TYPES):
+        elif not is_readable(view) or (<np.ndarray>view).ndim != 1:
             view = None
         blocks.append(view)
     return blocks

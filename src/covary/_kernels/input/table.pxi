@@ -1,19 +1,5 @@
 # Where the caller's values lie: arrays side by side, each perhaps in several chunks of rows.
 
-cdef enum:
-    FLOAT64, FLOAT32, FLOAT16, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64
-    SPLIT  # a float64 and its rounding error: large integers that have gaps
-
-cdef object dtype
-from numpy import dtype
-
-cdef frozenset PLAIN_TYPES = frozenset(map(dtype, "dfe?bhilqBHILQ"))
-
-# One of those or, for values with nulls, the address of their `Nullable`. So whatever is cut from
-# a patch can still find its nulls, and only `widen` needs to know of them.
-ctypedef size_t Kind
-
-
 cdef struct Nullable:
     char* data
     Kind kind
@@ -22,9 +8,10 @@ cdef struct Nullable:
 
 
 cdef struct Chunk:
-    Py_buffer view  # axis 0 is the rows; the other axes, flattened, are the columns
+    PyObject* array  # axis 0 is the rows; the other axes, flattened, are the columns
+    Patch first  # at its first row and column
     Py_ssize_t row
-    Kind kind
+    int ndim
 
 
 cdef struct Block:
@@ -34,33 +21,8 @@ cdef struct Block:
     bint repeated  # whether every column is the same one
 
 
-cdef struct Patch:
-    # The largest evenly strided rectangle that starts at some row and column.
-    char* data
-    Py_ssize_t rows, columns, row_stride, column_stride
-    Kind kind
-
-
 cdef inline Kind stored_kind(Kind kind) noexcept nogil:
     return (<const Nullable*>kind).kind if kind > SPLIT else kind
-
-
-cdef inline Py_ssize_t size_of(Kind kind) noexcept nogil:
-    return 8 >> kind if kind < INT8 else 1 << (kind - INT8) % 4
-
-
-cdef Kind kind_of(const Py_buffer* view) except *:
-    cdef const char* code = view.format + (view.format[0] in b"@=<")
-    cdef int size_rank = (view.itemsize > 1) + (view.itemsize > 2) + (view.itemsize > 4)
-    if code[0] in b"dfe":
-        return <Kind>(FLOAT64 + 3 - size_rank)
-    if code[0] in b"bhilq":
-        return <Kind>(INT8 + size_rank)
-    if code[0] in b"?BHILQ":
-        return <Kind>(UINT8 + size_rank)
-    if code[0] == b"Z" and code[1] == b"d":
-        return SPLIT
-    raise TypeError(f"the kernels cannot read values of format {view.format.decode()}")
 
 
 cdef inline Py_ssize_t chunks_in(block) noexcept:
@@ -72,60 +34,65 @@ cdef class Table:
     """Columns of equal length, read where they lie.
 
     Each of `blocks` is an array, or a list of arrays that follow one another down the rows.
-    A `Borrowed` will do for an array. A 1-D block stands for `repeat` equal columns.
+    A `WithNulls` will do for an array. A 1-D block stands for `repeat` equal columns.
     """
     cdef Block* blocks
     cdef Chunk* chunks
     cdef Py_ssize_t block_count, chunk_count
     cdef readonly Py_ssize_t rows, columns
     cdef readonly bint by_rows
+    cdef readonly bint narrow  # all float32 or float16, so that outputs as large are float32
 
-    def __cinit__(self, list blocks, bint writable=False, Py_ssize_t repeat=1):
+    def __init__(self, list blocks, Py_ssize_t repeat=1):
         cdef Py_ssize_t chunks = 0, columns_by_rows = 0
         for arrays in blocks:
             chunks += chunks_in(arrays)
-        self.blocks = <Block*>malloc(len(blocks) * sizeof(Block) + chunks * sizeof(Chunk))
-        if self.blocks == NULL:
-            raise MemoryError
-        self.chunks = <Chunk*>(self.blocks + len(blocks))
+        self.reserve(len(blocks), chunks)
         for arrays in blocks:
-            columns_by_rows += self.add(arrays, writable, repeat)
+            columns_by_rows += self.add(arrays, repeat)
         self.by_rows = 2 * columns_by_rows > self.columns
 
-    cdef Py_ssize_t add(self, arrays, bint writable, Py_ssize_t repeat) except -1:
+    cdef int reserve(self, Py_ssize_t blocks, Py_ssize_t chunks) except -1:
+        assert self.blocks == NULL
+        self.blocks = <Block*>malloc(blocks * sizeof(Block) + chunks * sizeof(Chunk) + 1)
+        if self.blocks == NULL:
+            raise MemoryError
+        self.chunks, self.narrow = <Chunk*>(self.blocks + blocks), True
+
+    cdef Py_ssize_t add(self, arrays, Py_ssize_t repeat) except -1:
         """Append a block, and return how many of its columns are read by rows."""
         cdef Block* block = &self.blocks[self.block_count]
         cdef Chunk* chunk = &self.chunks[self.chunk_count]
         cdef Py_ssize_t rows = 0, columns, axis, i
-        cdef int flags = PyBUF_RECORDS if writable else PyBUF_RECORDS_RO
+        cdef np.ndarray array
         block[0] = Block(chunk, chunks_in(arrays), self.columns, 0, False, True)
         for i in range(block.chunk_count):
-            array = (<list>arrays)[i] if type(arrays) is list else arrays
-            if type(array) is Borrowed:
-                (<Borrowed>array).lend(&chunk.view, flags)
-            else:
-                PyObject_GetBuffer(array, &chunk.view, flags)
+            held = (<list>arrays)[i] if type(arrays) is list else arrays
+            array = (<WithNulls>held).stored if type(held) is WithNulls else held
+            chunk.first, chunk.row, chunk.ndim = patch_of(array), rows, array.ndim
+            if type(held) is WithNulls:
+                chunk.first.kind = <Kind>&(<WithNulls>held).values
+            elif chunk.ndim > 2:  # its shape is read later, so no other thread may change it
+                held = array = array[...]
+            Py_INCREF(held)
+            chunk.array = <PyObject*>held
             self.chunk_count += 1
-            chunk.row, columns = rows, 1
-            chunk.kind = (<Borrowed>array).kind() if type(array) is Borrowed else kind_of(
-                &chunk.view)
-            if chunk.view.ndim == 1:
-                columns = repeat
-            for axis in range(1, chunk.view.ndim):
-                columns *= chunk.view.shape[axis]
-                block.repeated &= chunk.view.strides[axis] == 0
-            if chunk.view.ndim == 0 or (rows and columns != block.columns):
+            columns = repeat if chunk.ndim == 1 else 1
+            for axis in range(1, chunk.ndim):
+                columns *= array.shape[axis]
+                block.repeated &= array.strides[axis] == 0
+            if rows and columns != block.columns:
                 raise ValueError("the chunks of a block must have the same columns")
             block.columns = columns
-            rows += chunk.view.shape[0]
+            rows += chunk.first.rows
             chunk += 1
         if self.block_count and rows != self.rows:
             raise ValueError("the blocks of a table must have the same rows")
-        cdef Py_buffer* view = &block.chunks.view
-        axis = view.ndim - 1
+        cdef const Patch* first = &block.chunks.first
         block.repeated &= block.columns > 1
-        block.by_rows = axis > 0 and view.shape[axis] > 1 and not block.repeated and (
-            rows == 1 or abs(view.strides[axis]) < abs(view.strides[0]))
+        block.by_rows = first.columns > 1 and not block.repeated and (
+            rows == 1 or abs(first.column_stride) < abs(first.row_stride))
+        self.narrow &= stored_kind(first.kind) in (FLOAT32, FLOAT16)
         self.rows = rows
         self.columns += block.columns
         self.block_count += block.columns > 0
@@ -138,7 +105,7 @@ cdef class Table:
         cdef Block block
         cdef Py_ssize_t j
         for block in self.blocks[:self.block_count]:
-            kind = stored_kind(block.chunks.kind)
+            kind = stored_kind(block.chunks.first.kind)
             for j in range(block.column, block.column + block.columns):
                 out[j] = (2.0 ** -52 if kind == FLOAT64 else 2.0 ** -23 if kind == FLOAT32 else
                           2.0 ** -10 if kind == FLOAT16 else 0)
@@ -146,18 +113,23 @@ cdef class Table:
 
     def __dealloc__(self):
         for i in range(self.chunk_count):
-            PyBuffer_Release(&self.chunks[i].view)
+            Py_XDECREF(self.chunks[i].array)
         free(self.blocks)
 
 
-cpdef Table plain_table(array, bint turned=False):
+cdef Table table_of(block, Py_ssize_t repeat=1):
+    cdef Table table = Table.__new__(Table)
+    table.reserve(1, chunks_in(block))
+    table.by_rows = table.add(block, repeat) > 0
+    return table
+
+
+cdef Table plain_table(values, bint turned=False):
     """None unless this is a plain column or matrix, not empty, that can be read where it lies."""
-    if type(array) is not ndarray or array.dtype not in PLAIN_TYPES:
+    cdef np.ndarray array = <np.ndarray>values
+    if not (is_readable(values) and 0 < array.ndim < 3 and np.PyArray_SIZE(array)):
         return None
-    cdef Table table = Table([array.T if turned else array]) if 0 < array.ndim < 3 else None
-    # NumPy marks the format of unaligned values with a prefix.
-    aligned = table is not None and table.chunks.view.format[1] == 0
-    return table if aligned and table.rows and table.columns else None
+    return table_of(np.PyArray_Transpose(array, NULL) if turned else array)
 
 
 cdef inline const Block* block_of(Table table, Py_ssize_t column) noexcept nogil:
@@ -174,6 +146,7 @@ cdef inline const Block* block_of(Table table, Py_ssize_t column) noexcept nogil
 
 
 cdef inline Patch patch_at(const Block* block, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    """The largest that starts at that row and column."""
     cdef Py_ssize_t low = 0, high = block.chunk_count, middle
     while high - low > 1:
         middle = (low + high) // 2
@@ -182,20 +155,19 @@ cdef inline Patch patch_at(const Block* block, Py_ssize_t row, Py_ssize_t column
         else:
             high = middle
     cdef const Chunk* chunk = &block.chunks[low]
-    cdef const Py_ssize_t* shape = chunk.view.shape
-    cdef const Py_ssize_t* strides = chunk.view.strides
-    cdef int axis, last = chunk.view.ndim - 1
+    cdef Patch patch = chunk.first
     row -= chunk.row
     column -= block.column
-    cdef Patch patch = Patch(<char*>chunk.view.buf + row * strides[0], shape[0] - row,
-                             block.columns - column, strides[0], strides[last], chunk.kind)
-    if last > 1:
-        patch.columns = shape[last] - column % shape[last]
-        for axis in range(last, 1, -1):
-            patch.data += column % shape[axis] * strides[axis]
-            column //= shape[axis]
-    if last > 0:
-        patch.data += column * strides[1]
-    else:
-        patch.column_stride = 0
+    patch.data, patch.rows = patch.data + row * patch.row_stride, patch.rows - row
+    if chunk.ndim < 3:
+        patch.data += column * patch.column_stride
+        patch.columns = block.columns - column
+        return patch
+    cdef const np.npy_intp* shape = np.PyArray_DIMS(<np.ndarray>chunk.array)
+    cdef const np.npy_intp* strides = np.PyArray_STRIDES(<np.ndarray>chunk.array)
+    cdef int axis
+    patch.columns -= column % patch.columns
+    for axis in range(chunk.ndim - 1, 0, -1):
+        patch.data += column % shape[axis] * strides[axis]
+        column //= shape[axis]
     return patch

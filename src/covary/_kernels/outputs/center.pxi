@@ -146,11 +146,13 @@ cdef class CentreJob(Job):
             write(target, panel)
 
 
-def center_rows(Table table not None, shift, factors, out, Py_ssize_t row=0, Py_ssize_t column=0):
+cpdef center_rows(Table table, shift, factors, np.ndarray out, Py_ssize_t row=0,
+                  Py_ssize_t column=0):
     """Fill `out` with the values from that row and column on, centred and times a factor per
     column. Return whether none of them is infinite."""
+    assert table is not None and out is not None and np.PyArray_ISWRITEABLE(out)
     cdef CentreJob job = CentreJob.__new__(CentreJob)
-    job.table, job.out, job.row, job.column = table, Table([out], True), row, column
+    job.table, job.out, job.row, job.column = table, table_of(out), row, column
     job.shift, job.factor = shift_in(shift, table.columns), doubles(factors, table.columns)
     cdef Py_ssize_t rows = job.out.rows, columns = job.out.columns
     assert row + rows <= table.rows and column + columns <= table.columns
@@ -163,3 +165,20 @@ def center_rows(Table table not None, shift, factors, out, Py_ssize_t row=0, Py_
         job.cut(rows, 2 * columns + 4, task_length(rows, 2 * columns + 4, 4))
     job.run()
     return job.finite
+
+
+cpdef np.ndarray output_like(Table table, int ndim):
+    """An empty array of the table's shape and order."""
+    cdef np.npy_intp[2] shape = [table.rows, table.columns]
+    return new_array(ndim, shape, FLOAT32 if table.narrow else FLOAT64, not table.by_rows)
+
+
+def center_plainly(str statistic, X, weights, double ddof, nan_policy):
+    """Rows less their means, or None as from `answer_plainly`."""
+    found = answer_plainly(statistic, X, None, weights, 0, ddof, nan_policy)
+    if found is None:
+        return None
+    cdef Table table = table_of(X)
+    out = output_like(table, table.chunks.ndim)
+    center_rows(table, found, found[3], out)
+    return out

@@ -10,9 +10,11 @@ cdef Route route_for(Table table, Py_ssize_t outputs, bint single) noexcept:
     once, for the copy. The limits are where the two were measured to break even."""
     cdef Py_ssize_t j, p = table.columns
     cdef bint in_place = single and table.chunk_count == table.block_count  # as float32
+    cdef Patch lines
     for j in range(table.block_count if in_place else 0):
-        in_place &= table.chunks[j].kind == FLOAT32 and (
-            table.chunks[j].view.strides[goes_by_rows(&table.blocks[j])] == sizeof(float))
+        lines = table.chunks[j].first
+        lines = lines if goes_by_rows(&table.blocks[j]) else turned(lines)
+        in_place &= lines.kind == FLOAT32 and has_float_rows(&lines)
     if table.by_rows and goes_by_rows(table.blocks):
         if outputs <= min(1 + (p + 8) // 16, LANES + in_place * min(p // 128, 8)):
             return FLOAT_VECTORS if in_place and p >= 2 * FLOAT_LANES else VECTORS
@@ -51,7 +53,7 @@ cdef class LaidOut:
             self.lacking[j] = (self.shift.origin[j] - self.origin[j]) + self.shift.offset[j]
         self.values = self.arena.take(size + biases)
         fill_with(bias if isinstance(bias, float) else 0, self.values + size, biases)
-        cdef Table given = None if isinstance(bias, float) else Table([bias])
+        cdef Table given = None if isinstance(bias, float) else table_of(bias)
         if given is not None:
             assert given.rows == k
             read_column(given, 0, k, 0, no_centre(), self.values + size)

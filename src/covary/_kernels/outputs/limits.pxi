@@ -25,7 +25,8 @@ def limits_around(estimates, errors, bint observed, deviations, double quantile)
     cdef const double* units = doubles(deviations, middle.columns)
     assert spread.rows == middle.rows and spread.columns in (1, middle.columns)
     cdef Py_ssize_t i, j, size = 2 * middle.rows * middle.columns
-    limits = new_array(estimates.shape + (2,), NUMPY_TYPES[FLOAT64], size * sizeof(double))
+    cdef np.npy_intp[3] shape = [middle.rows, middle.columns if estimates.ndim > 1 else 2, 2]
+    limits = new_array(estimates.ndim + 1, shape)
     cdef double* out = doubles(limits, size)
     cdef double reach
     for i in range(middle.rows):

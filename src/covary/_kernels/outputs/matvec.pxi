@@ -41,9 +41,9 @@ cdef inline Shift shift_to(const void* origin) noexcept nogil:
 
 cdef inline bint goes_by_rows(const Block* block) noexcept nogil:
     """A few columns are gathered instead, unless memory would stand idle for all but the first."""
-    cdef const Py_buffer* view = &block.chunks.view
+    cdef const Patch* first = &block.chunks.first
     return block.by_rows and (block.columns > LANES // 3 or (
-        block.chunks.kind == FLOAT64 and view.strides[0] >= 32 and view.shape[0] > IN_CACHE))
+        first.kind == FLOAT64 and first.row_stride >= 32 and first.rows > IN_CACHE))
 
 
 cdef inline Py_ssize_t matvec_height(Table table, bint twice) noexcept nogil:

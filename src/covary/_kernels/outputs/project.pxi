@@ -199,8 +199,8 @@ cdef class Projector:
     cdef list layouts  # by route
 
     def __cinit__(self, shift, matrix, bias, bint float32_will_do, bint checked=False):
-        self.shift, self.matrix, self.bias = shift, Table([matrix]), bias
-        self.flat = self.matrix.chunks.view.ndim == 1
+        self.shift, self.matrix, self.bias = shift, table_of(matrix), bias
+        self.flat = self.matrix.chunks.ndim == 1
         self.float32_will_do, self.checked, self.layouts = float32_will_do, checked, [None] * 4
 
     def apply(self, Table table not None, bint narrow=False, Py_ssize_t row=0, Py_ssize_t stop=-1):
@@ -212,7 +212,7 @@ cdef class Projector:
         cdef Table table = plain_table(X)
         if table is None or table.columns != self.matrix.rows:
             return None
-        cdef bint narrow = keep_type and table.chunks.kind in (FLOAT32, FLOAT16)
+        cdef bint narrow = keep_type and table.narrow
         return self.project(table, narrow, False, 0, table.rows)
 
     def lengths(self, Table table not None):
@@ -224,8 +224,8 @@ cdef class Projector:
         cdef Py_ssize_t n = stop - row, k = 1 if lengths else self.matrix.columns
         cdef Kind kind = FLOAT32 if narrow else FLOAT64
         cdef Py_ssize_t size = size_of(kind)
-        shape = <tuple>(n,) if self.flat or lengths else <tuple>(n, k)
-        out = new_array(shape, NUMPY_TYPES[kind], n * k * size)
+        cdef np.npy_intp[2] shape = [n, k]
+        out = new_array(1 if self.flat or lengths else 2, shape, kind)
         if not n * k:
             return out
         cdef ProjectJob job = ProjectJob.__new__(ProjectJob)

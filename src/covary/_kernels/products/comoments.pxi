@@ -23,7 +23,7 @@ cdef class Products(BlockSums):
             self.derive = doubles(derive, p * round_up(derived, PADDING))
         self.width = panel_width(round_up(self.columns - self.first_kept, FLOAT_LANES))
         self.cells, self.arena = round_up(self.columns, LANES) * self.width, Arena()
-        self.values = new_array((self.cells,), NUMPY_TYPES[FLOAT64], self.cells * sizeof(double))
+        self.values = new_array(1, <np.npy_intp*>&self.cells)
         self.total.products = doubles(self.values, self.cells)
         self.total.powers = <Powers*>self.arena.zeros(3 * round_up(self.columns, LANES))
         cdef Py_ssize_t kept = derived or (3 * p if pairwise else p)
@@ -132,7 +132,7 @@ cdef class Products(BlockSums):
     def uncentred(self):
         """The products as they were summed, as a full matrix that takes the place of `values`."""
         fill_in(self.total.products, self.width, self.columns)
-        return ndarray((self.columns, self.columns), buffer=self.values)
+        return square_in(self.values, self.columns)
 
     def with_derived(self):
         """The co-moments of the table's columns with the derived ones, and of those."""
@@ -182,4 +182,4 @@ cdef class Products(BlockSums):
             return None
         with nogil:
             close_up_upper(self.total.products, self.width, p, sums, deviations)
-        return means, ndarray((p, p), buffer=self.values)
+        return means, square_in(self.values, p)

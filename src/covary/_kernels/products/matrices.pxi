@@ -6,20 +6,13 @@ cdef struct Matrix:
     Py_ssize_t rows, columns, down, across  # the steps are in values
 
 
-cdef Matrix matrix_in(object array) except *:
+cdef Matrix matrix_in(np.ndarray array) except *:
     """A float64 array with any strides. One dimension is one column."""
-    cdef Py_buffer view
-    PyObject_GetBuffer(array, &view, PyBUF_RECORDS_RO)
-    cdef bint fits = view.format[0] == b"d" and 1 <= view.ndim <= 2
-    cdef Matrix matrix = Matrix(<double*>view.buf, 0, 1, 0, 0)
-    if fits:
-        matrix.rows, matrix.down = view.shape[0], view.strides[0] // view.itemsize
-    if view.ndim == 2:
-        matrix.columns, matrix.across = view.shape[1], view.strides[1] // view.itemsize
-    PyBuffer_Release(&view)
-    if not fits:
+    cdef Patch patch = patch_of(array)
+    if patch.kind != FLOAT64 or array.ndim > 2:
         raise BufferError("expected a float64 vector or matrix")
-    return matrix
+    return Matrix(<double*>patch.data, patch.rows, patch.columns, patch.row_stride // 8,
+                  patch.column_stride // 8)
 
 
 cdef inline Matrix transposed(Matrix matrix) noexcept nogil:

@@ -106,7 +106,7 @@ def wide_products(Table table not None, roots, shift, factors, Py_ssize_t p):
         job.column, job.stop = job.stop, min(job.stop + step, p)
         job.run()
     fill_in(job.out, job.padded, n)
-    return ndarray((n, n), buffer=result)
+    return square_in(result, n)
 
 
 @cython.final

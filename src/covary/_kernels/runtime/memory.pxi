@@ -1,4 +1,4 @@
-# Working memory, and checked access to the arrays that Python allocates.
+# Working memory.
 
 cdef extern from "<stdatomic.h>" nogil:
     ctypedef int atomic_int
@@ -13,8 +13,7 @@ cdef extern from *:
 
 cdef enum:
     CACHE_LINE = 64
-    HUGE_PAGE = 1 << 21  # bytes
-    SLAB = 1 << 21
+    SLAB = 1 << 21  # bytes
     GAP = 512  # values between two threads' memory: a prefetcher takes lines from all of a page
 
 
@@ -92,35 +91,6 @@ cdef class Arena:
             atomic_store(&self.slab.taken, False)
 
 
-cdef void* data_of(object array, Py_ssize_t count, Py_ssize_t item_size,
-                   int order=PyBUF_C_CONTIGUOUS) except NULL:
-    """The data of a contiguous array of at least `count` such values.
-
-    A typed memoryview would do, but costs as much as summarising a thousand values.
-    """
-    cdef Py_buffer view
-    PyObject_GetBuffer(array, &view, order)
-    cdef void* data = view.buf
-    cdef bint fits = view.itemsize == item_size and view.len >= count * item_size
-    PyBuffer_Release(&view)
-    if not fits:
-        raise BufferError(f"expected at least {count} values of {item_size} bytes")
-    return data
-
-
-cdef double* doubles(object array, Py_ssize_t count) except NULL:
-    return <double*>data_of(array, count, sizeof(double))
-
-
-cpdef new_array(tuple shape, dtype, Py_ssize_t size, str order="C"):
-    """`np.empty` for `size` bytes. From 32 MB malloc maps fresh memory each time, and whatever
-    comes before its first huge page would be faulted in as hundreds of small ones."""
-    if size < 16 * HUGE_PAGE:
-        return empty(shape, dtype) if order == "C" else empty(shape, dtype, order)
-    memory = empty(size + HUGE_PAGE, "u1")
-    return ndarray(shape, dtype, memory, -<size_t>data_of(memory, size, 1) % HUGE_PAGE, None, order)
-
-
 cdef inline void fill_with(double value, double* out, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(count):
@@ -137,7 +107,7 @@ cdef inline bint all_are_finite(const double* values, Py_ssize_t count) noexcept
     return not any_lane(~equal(from_bits(spoiled), zero()))
 
 
-def all_finite(array):
+def all_finite(np.ndarray array not None):
     """`np.isfinite(array).all()` for contiguous float64, in a tenth of the time of that call."""
-    cdef Py_ssize_t size = array.size
+    cdef Py_ssize_t size = np.PyArray_SIZE(array)
     return all_are_finite(doubles(array, size), size)

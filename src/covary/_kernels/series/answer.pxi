@@ -1,6 +1,6 @@
 # Which statistic is wanted, and the array that it goes into.
 
-STATISTICS = {
+cdef dict STATISTICS = {
     "mean": MEAN, "var": VAR, "std": STD, "cov": COV, "corr": CORR,
     "centring": CENTRING, "standardising": STANDARDISING,
     "ols": LINE, "orthogonal": ORTHOGONAL_LINE, "summary": SUMMARY,
@@ -9,23 +9,33 @@ STATISTICS = {
 
 @cython.final
 cdef class Answer:
-    """A statistic of `size` series, groups or windows. `values` has one row per field, or
-    is `out`, which is filled in the order of its memory."""
+    """A statistic of `size` series, groups or windows. `values` has one row per field."""
     cdef Statistic statistic
     cdef double ddof, min_count
     cdef double* data
     cdef readonly Py_ssize_t size, fields
-    cdef readonly object values
+    cdef readonly np.ndarray values
 
-    def __cinit__(self, str statistic, Py_ssize_t size, double ddof=1, double min_count=1,
-                  Py_ssize_t fields=0, out=None):
-        self.statistic = STATISTICS[statistic]
-        self.size, self.ddof, self.min_count = size, ddof, min_count
-        self.fields = fields or field_count(self.statistic)
-        if out is None:
-            out = new_array((self.fields, size), NUMPY_TYPES[FLOAT64], self.fields * size * 8)
-        self.values = out
-        self.data = <double*>data_of(self.values, self.fields * size, 8, PyBUF_ANY_CONTIGUOUS)
+    def __init__(self, str statistic, Py_ssize_t size, double ddof=1, double min_count=1,
+                 Py_ssize_t fields=0):
+        cdef np.npy_intp[2] shape = [fields or field_count(STATISTICS[statistic]), size]
+        self.hold(STATISTICS[statistic], shape[0], ddof, min_count, new_array(2, shape))
+
+    cdef int hold(self, Statistic statistic, Py_ssize_t fields, double ddof, double min_count,
+                  np.ndarray values) except -1:
+        """An array of any shape will do. It is filled in the order of its memory."""
+        self.statistic, self.fields, self.ddof, self.min_count = statistic, fields, ddof, min_count
+        self.values, self.size = values, np.PyArray_SIZE(values) // fields
+        self.data = <double*>data_of(values, 0, sizeof(double), True)
+
+    @staticmethod
+    cdef Answer flat(Statistic statistic, Py_ssize_t size, double ddof):
+        """One whose `values` have no axis for the fields, unless those are several."""
+        cdef Answer answer = Answer.__new__(Answer)
+        cdef np.npy_intp[2] shape = [field_count(statistic), size]
+        cdef bint several = shape[0] > 1
+        answer.hold(statistic, shape[0], ddof, 1, new_array(1 + several, &shape[1 - several]))
+        return answer
 
     @staticmethod
     def for_models(Py_ssize_t predictors, Py_ssize_t size, double min_count):

@@ -84,15 +84,16 @@ cdef class SeriesJob(Job):
         self.emit_all(lines, self.column, self.columns)
 
 
-def summarise_series(Table x not None, Table y, Table weights, bint omit, str statistic,
-                     double ddof, Py_ssize_t first, Py_ssize_t columns):
-    """The statistic of some columns of x, or of x and y, with one row per field."""
+cdef int answer_series(Table x, Table y, Table weights, bint omit, Answer answer,
+                       Py_ssize_t first) except -1:
+    """Fill in the answer for as many columns of x, or of x and y, from the first."""
+    cdef Py_ssize_t columns = answer.size
     assert x.rows and first + columns <= x.columns
     assert y is None or (y.rows == x.rows and y.columns == x.columns)
     assert weights is None or (weights.rows == x.rows and weights.columns == x.columns)
     cdef SeriesJob job = SeriesJob.__new__(SeriesJob)
-    job.x, job.y, job.weights, job.answer = x, y, weights, Answer(statistic, columns, ddof)
-    job.residuals = y is not None and job.answer.statistic >= LINE
+    job.x, job.y, job.weights, job.answer = x, y, weights, answer
+    job.residuals = y is not None and answer.statistic >= LINE
     job.first_column = job.column = first
     cdef bint by_rows = x.by_rows or (y is not None and y.by_rows)
     cdef Py_ssize_t k, rows = x.rows, at_once = min(columns, <Py_ssize_t>SERIES_AT_ONCE)
@@ -118,8 +119,7 @@ def summarise_series(Table x not None, Table y, Table weights, bint omit, str st
                                   weights is not None, omit)
         job.strips[k].along = columns == 1 or (rows > RUN and not by_rows)
     if rows == x.rows:
-        job.run()
-        return job.answer.values
+        return job.run()
     job.vectors = round_up(at_once, LANES) // LANES
     cdef Summary* lines = <Summary*>arena.array((2 + job.slots) * job.vectors, sizeof(Summary))
     job.parts = lines + 2 * job.vectors
@@ -127,4 +127,11 @@ def summarise_series(Table x not None, Table y, Table weights, bint omit, str st
         job.columns = min(at_once, first + columns - job.column)
         job.run_in_parts(lines)
         job.column += at_once
-    return job.answer.values
+
+
+def summarise_series(Table x not None, Table y, Table weights, bint omit, str statistic,
+                     double ddof, Py_ssize_t first, Py_ssize_t columns):
+    """The statistic of some columns of x, or of x and y, with one row per field."""
+    cdef Answer answer = Answer(statistic, columns, ddof)
+    answer_series(x, y, weights, omit, answer, first)
+    return answer.values

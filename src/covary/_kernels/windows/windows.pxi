@@ -230,10 +230,11 @@ cdef class WindowJob(Job):
         marks[run.first // MARK] = marks[(run.first + run.length - 1) // MARK] = self.marked = True
 
 
-def scan_windows(Table x not None, Table y, Table weights, fades, bint omit, Answer answer not None,
-                 Py_ssize_t longest, starts):
+cpdef scan_windows(Table x, Table y, Table weights, fades, bint omit, Answer answer,
+                   Py_ssize_t longest, starts):
     """Answer for windows of `longest` rows, or from `starts`; `fades` is as for `Walker`.
     Return None, or for each column which runs of MARK rows have to be redone."""
+    assert x is not None and answer is not None
     cdef WindowJob job = WindowJob.__new__(WindowJob)
     cdef Py_ssize_t n = x.rows, mark_bytes = x.columns * divide_up(n, MARK)
     assert answer.size == n * x.columns
@@ -252,3 +253,20 @@ def scan_windows(Table x not None, Table y, Table weights, fades, bint omit, Ans
     job.marks = <unsigned char*>arena.zeros(mark_bytes // 8 + 1)
     job.run()
     return job.marks[:mark_bytes] if job.marked else None
+
+
+def scan_plainly(str statistic, x, y, fades, Py_ssize_t longest, double min_count, double ddof,
+                 type kind):
+    """A statistic of one field, without gaps, as an array of that kind and the shape of x. None
+    unless the arguments are plain arrays that fit, and no row has to be redone."""
+    cdef Statistic wanted = STATISTICS[statistic]
+    cdef Table right = None, left = plain_table(x)
+    if left is None or (y is None) != (wanted < COV):
+        return None
+    if y is not None and (right := plain_partner(y, x)) is None:
+        return None
+    cdef Answer answer = Answer.__new__(Answer)
+    cdef np.npy_intp[2] shape = [left.rows, left.columns]
+    answer.hold(wanted, 1, ddof, min_count, new_array(left.chunks.ndim, shape, FLOAT64, True, kind))
+    marks = scan_windows(left, right, None, fades, True, answer, longest, None)
+    return None if marks else answer.values

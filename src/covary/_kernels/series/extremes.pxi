@@ -45,8 +45,9 @@ cdef class ExtremesJob(Job):
             self.found[1] = high
 
 
-def extremes(Table table not None):
+cpdef (double, double) extremes(Table table) except *:
     """The least and the greatest value of a column, as float64. The least is NaN if any is."""
+    assert table is not None
     cdef ExtremesJob job = ExtremesJob.__new__(ExtremesJob)
     cdef Arena arena = Arena()
     job.cut(table.rows, 1, task_length(table.rows, 1, 1))
