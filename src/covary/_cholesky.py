@@ -11,8 +11,6 @@ from ._lapack import length, matmul, norms, reordered, solve_triangle
 from ._rows import Rows
 from ._types import Floats
 
-TAME = 30  # multiples of unit-norm columns up to this size may cancel at no real loss
-
 _RESOLVED = 3e-7  # a part of a column that its co-moments can tell from nothing
 _NEGLIGIBLE = 1e-11  # a part of a column whose own rounding cannot matter
 
@@ -60,7 +58,7 @@ def _strong_first(
     if q - strong <= 8 + q // 8:
         leading = np.asfortranarray(root[:strong, :strong])
         multiples = _lapack.solve_cholesky(leading, gram[:strong, strong:])
-        if norms(multiples).max() < TAME:
+        if norms(multiples).max() < _kernels.TAME:
             return leading, np.arange(q)
     root, order = _lapack.pivoted_cholesky(gram)
     rank = np.count_nonzero(root.diagonal() > _RESOLVED)

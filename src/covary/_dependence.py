@@ -1,20 +1,18 @@
 """Dependent columns: how many are independent, which, and the shortest fit that they allow."""
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import _kernels, _lapack
-from ._cholesky import TAME
 from ._comoments import COMOMENT_ERROR
 from ._factor import Factor, compact
 from ._lapack import length, matmul, norms, reordered, solve_triangle
 from ._types import Floats, quietly
 
-NULL = 1e-13  # a singular value below this fraction of the largest is zero
-_ALIKE = 1e3  # a ratio of sizes whose square, times rounding, is below 1e-9
+NULL = _kernels.NULL_SHARE
+_FEW_ROWS = 160  # up to which the kernel's QR is faster than LAPACK's two
 
 
 class Dependence(NamedTuple):
@@ -77,47 +75,42 @@ class _Basis(NamedTuple):
     solved: Floats  # the coefficients of the other columns, and then of the targets
     left: Floats  # what those leave of the other columns
 
-    def is_clear(self, noise: Floats, limit: float) -> bool:
-        """Whether no singular value lies near the line, and no large multiples cancel."""
-        rank, noise = len(self.inverse), noise[self.order]
-        free = len(noise) - rank
-        recipe = np.abs(self.solved[:, :free])
-        if not length(self.inverse) * limit < 1 or not length(recipe) < TAME * math.sqrt(free + 1):
-            return False
-        rounding = np.maximum(NULL, noise[rank:] + matmul(noise[:rank], recipe))
-        return length(self.left / rounding) < 0.9
 
-
-def _basis(system: Floats, order: Any, limit: float, rank: int | None = None) -> _Basis:
-    """The first columns in `order`: `rank` of them, or as many as have a pivot above `limit`."""
-    p = len(order)
-    upper = reordered(system, np.concatenate([order, np.arange(p, system.shape[1])]))
-    if rank is None:
-        rank = int(np.count_nonzero(np.abs(upper.diagonal()[:p]) > limit))
+def _basis_from(order: Any, rank: int, upper: Floats) -> _Basis:
     leading = np.asfortranarray(upper[:rank, :rank])
     solved = solve_triangle(leading, upper[:rank, rank:])
-    return _Basis(order, _lapack.invert_triangle(leading), solved, upper[rank:, rank:p])
+    return _Basis(order, _lapack.invert_triangle(leading), solved, upper[rank:, rank : len(order)])
+
+
+def _in_order(system: Floats, order: Any) -> Floats:
+    """The triangle of the columns in this order, and the targets."""
+    columns = np.concatenate([order, np.arange(len(order), system.shape[1])])
+    if len(system) < len(order):
+        return _lapack.triangle(system.T[columns].T)
+    return reordered(system, columns)
+
+
+def _leading_basis(system: Floats, p: int, limit: float, pivoting: bool) -> _Basis:
+    """The columns that have a pivot above `limit`: as they come, or each the largest left."""
+    if len(system) <= _FEW_ROWS:
+        return _basis_from(*_kernels.ranked_triangle(system, p, limit, pivoting))
+    if pivoting:
+        order = _lapack.pivot_order(system[:, :p])
+    else:
+        order = (np.abs(system.diagonal()[:p]) <= limit).argsort(kind="stable")
+    upper = _in_order(system, order)
+    return _basis_from(order, int(np.count_nonzero(np.abs(upper.diagonal()[:p]) > limit)), upper)
 
 
 def _any_basis(system: Floats, noise: Floats, limit: float) -> _Basis:
-    """For a triangle of unit-norm columns and the targets, by the cheapest way that is sure."""
-    design = system[:, : len(noise)]
-    if len(design) == len(noise):
-        order = (np.abs(design.diagonal()) <= limit).argsort(kind="stable")
-        if (basis := _basis(system, order, limit)).is_clear(noise, limit):
+    """By the cheapest way that is sure."""
+    p = len(noise)
+    for pivoting in (False, True) if len(system) == p else (True,):
+        if _kernels.is_clear(*(basis := _leading_basis(system, p, limit, pivoting)), noise, limit):
             return basis
-    order = _lapack.pivot_order(design)
-    if (basis := _basis(system, order, limit)).is_clear(noise, limit):
-        return basis
-    directions = _independent_directions(design, noise)
-    order = _lapack.pivot_order(directions) if len(directions) else order
-    return _basis(system, order, limit, len(directions))
-
-
-def of_like_size(sizes: Floats) -> bool:
-    """Whether no column's rounding is large enough to matter beside a smaller column."""
-    varying = sizes[sizes > 0]
-    return bool(varying.max() / _ALIKE <= varying.min())
+    directions = _independent_directions(system[:, :p], noise)
+    order = _lapack.pivot_order(directions) if len(directions) else basis.order
+    return _basis_from(order, len(directions), _in_order(system, order))
 
 
 def _of_large_columns(system: Floats, basis: _Basis, sizes: Floats, limit: float) -> _Basis:
@@ -125,21 +118,20 @@ def _of_large_columns(system: Floats, basis: _Basis, sizes: Floats, limit: float
     small ones, two large twins would differ by rounding, and that would pass for a cheap column.
     """
     # The preference is tempered so that a large column's rounding cannot outweigh a small column.
-    room = -math.log10(10 * limit * length(basis.inverse))
-    if not room > 0 or of_like_size(sizes):
+    if not (room := -math.log10(10 * limit * length(basis.inverse))) > 0:
         return basis
     decades = np.log10(sizes[sizes > 0]) - math.log10(sizes.max())
     preference = np.zeros(len(sizes))
     preference[sizes > 0] = 10 ** (decades * min(room / -decades.min(), 1))
     order = _lapack.pivot_order(system[:, : len(sizes)] * preference)
-    return _basis(system, order, limit, len(basis.inverse))
+    return _basis_from(order, len(basis.inverse), _in_order(system, order))
 
 
 def minimum_norm(
     system: Floats, sizes: Floats, noise: Floats, weight: float
 ) -> tuple[Floats, Floats, float, Dependence]:
     """Of all the least-squares solutions, the shortest in the caller's units; with its whitener
-    and inflation. `system` is a triangle of unit-norm columns and the targets.
+    and inflation. `system` has unit-norm columns and the targets, as a triangle or fewer rows.
 
     Each coefficient of a basic column is shared with the columns that depend on it. Finding
     those dependencies in standardised units, and clearing them of rounding, keeps a column of
@@ -148,42 +140,36 @@ def minimum_norm(
     limit = doubt_limit(noise)
     basis = _any_basis(system, noise, limit)
     if len(system) < len(sizes) and len(basis.inverse):
-        if norms(basis.left).max() < NULL:  # the rows ran out, so the equations hold as stored
+        if (
+            max(norms(basis.left).tolist()) < NULL
+        ):  # the rows ran out, so the equations hold as stored
             noise = np.zeros(len(noise))
-        basis = _of_large_columns(system, basis, sizes, limit)
+        if not _kernels.of_like_size(sizes):
+            basis = _of_large_columns(system, basis, sizes, limit)
     order, inverse, solved, _ = basis
     rank, growth = len(inverse), length(inverse)
     basic, free = order[:rank], order[rank:]
-    recipe, blur, shortest = _kernels.dependencies(inverse, solved, order, sizes, noise, NULL)
-    if len(shared := norms(recipe, 1).nonzero()[0]):
-        used = norms(recipe).nonzero()[0]
+    recipe, blur, shortest = _kernels.dependencies(order, inverse, solved, sizes, noise)
+    if not _kernels.share_coefficients(order, recipe, shortest):
+        shared, used = norms(recipe, 1).nonzero()[0], norms(recipe).nonzero()[0]
         equations = np.concatenate([np.eye(len(shared)), recipe[shared][:, used]], 1)
         columns = np.concatenate([basic[shared], free[used]])
-        tame = length(equations) < TAME * math.sqrt(len(columns))
-        shortest[columns] = shortest_solution(equations, shortest[basic[shared]], tame)
+        shortest[columns] = shortest_solution(equations, shortest[basic[shared]])
     dependence = Dependence(basic, free, recipe, blur, sizes[free] / math.sqrt(weight))
     return shortest[:, rank:].copy(), shortest[:, :rank], growth * growth, dependence
 
 
 @quietly
-def shortest_solution(system: Floats, right: Floats, tame: bool = False) -> Floats:
-    """The x of minimum norm with system @ x = right. A `tame` system is well conditioned."""
-    solve = _by_rows(system) if tame else _by_sorted_columns(system)
-    solution = solve(right)
-    # A second round gives a large column's tiny entry its own digits.
-    return solution + solve(right - matmul(system, solution))
-
-
-def _by_rows(system: Floats) -> Callable[[Floats], Floats]:
-    """As a combination of the rows, in which twins get their exact shares however small."""
-    root = _lapack.cholesky(matmul(system, system.T))
-    return lambda right: matmul(system.T, _lapack.solve_cholesky(root, right))
-
-
-def _by_sorted_columns(system: Floats) -> Callable[[Floats], Floats]:
-    """With the large columns first, pivoted QR is accurate for each of them whatever their sizes
-    (Cox and Higham, 1998)."""
+def shortest_solution(system: Floats, right: Floats) -> Floats:
+    """The x of minimum norm with system @ x = right. With the large columns first, pivoted QR is
+    accurate for each of them whatever their sizes (Cox and Higham, 1998)."""
     by_size = (-norms(system)).argsort(kind="stable")
     orthogonal, triangle, pivots = _lapack.qr(system.T[by_size], pivoting=True)
     orthogonal = orthogonal[by_size.argsort()]
-    return lambda right: matmul(orthogonal, solve_triangle(triangle, right[pivots], True))
+
+    def solve(right: Floats) -> Floats:
+        return matmul(orthogonal, solve_triangle(triangle, right[pivots], True))
+
+    solution = solve(right)
+    # A second round gives a large column's tiny entry its own digits.
+    return solution + solve(right - matmul(system, solution))

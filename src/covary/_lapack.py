@@ -183,7 +183,7 @@ def _extend_large_triangle(upper: Floats, rows: Floats, triangular_rows: int) ->
 @_serial
 def pivot_order(matrix: Floats) -> Any:
     """The columns, each as far as can be from the span of those before it."""
-    return _linalg().lapack.dgeqp3(matrix, 64 * matrix.shape[1] + 64)[1] - 1
+    return _linalg().lapack.dgeqp3(matrix, 64 * matrix.shape[1] + 64)[1].astype(np.intp) - 1
 
 
 @_serial

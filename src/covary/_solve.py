@@ -16,7 +16,6 @@ from ._dependence import (
     Dependence,
     doubt_limit,
     minimum_norm,
-    of_like_size,
     rank_of_root,
     rank_of_row_products,
     shortest_solution,
@@ -199,21 +198,23 @@ def _short_ridge(root: Floats, sizes: Floats, alpha: float) -> Estimate:
     if not len(rows):
         return Estimate(np.zeros((p, root.shape[1] - p)))
     system, targets = np.hstack([rows[:, :p], math.sqrt(alpha) * np.eye(len(rows))]), rows[:, p:]
-    if of_like_size(sizes):
+    if _kernels.of_like_size(sizes):
         return Estimate(shortest_solution(system, targets)[:p])
     exact = np.zeros(system.shape[1])
     return Estimate(_least_squares(np.hstack([system, targets]), norms(system), exact, 1).coef[:p])
 
 
 def _least_squares(root: Floats, sizes: Floats, noise: Floats, weight: float) -> Estimate:
-    p, root = len(sizes), _triangular(root)
-    design = _kernels.unit_columns(root, sizes, min(p, len(root)))
-    # The inverse's norm bounds the smallest singular value, which spares most fits the SVD.
-    growth = length(_lapack.inverse_norms(design)) if len(design) == p else math.inf
-    if growth * doubt_limit(noise) < 1:
-        # Substitution leaves a small residual; multiplying by the inverse would not.
-        coef = _kernels.divide_rows(solve_triangle(design, root[:p, p:]), sizes)
-        return Estimate(coef, Triangle(design, sizes), growth * growth, p)
-    system = np.concatenate([design.T, root[:p, p:].T]).T
+    p = len(sizes)
+    if len(root) >= p:
+        root = _triangular(root)
+        design = _kernels.unit_columns(root, sizes, p)
+        # The inverse's norm bounds the smallest singular value, which spares most fits the SVD.
+        growth = length(_lapack.inverse_norms(design))
+        if growth * doubt_limit(noise) < 1:
+            # Substitution leaves a small residual; multiplying by the inverse would not.
+            coef = _kernels.divide_rows(solve_triangle(design, root[:p, p:]), sizes)
+            return Estimate(coef, Triangle(design, sizes), growth * growth, p)
+    system = _kernels.unit_columns(root, sizes, min(p, len(root)), root.shape[1] - p)
     coef, whitener, inflation, dependence = minimum_norm(system, sizes, noise, weight)
     return Estimate(coef, whitener, inflation, len(dependence.basic), dependence)

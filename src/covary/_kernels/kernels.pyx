@@ -65,6 +65,7 @@ include "models/refine.pxi"
 include "models/newton.pxi"
 include "models/factor.pxi"
 include "models/solve.pxi"
+include "models/dependence.pxi"
 include "models/eigen.pxi"
 include "models/small_pca.pxi"
 include "models/leave_out.pxi"
@@ -98,5 +99,7 @@ cdef extern from *:
 VERSION = COVARY_VERSION.decode()
 VECTOR_LANES = LANES
 COLUMN_PADDING = PADDING
+NULL_SHARE = NULL_BELOW
+TAME = TAME_BELOW
 PASS_LIMIT = MAX_PASSES
 REFIT_SHARE = REFIT_BELOW

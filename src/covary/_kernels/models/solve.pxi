@@ -1,17 +1,17 @@
 # Small steps from a factor to a solution. Matrices that go to LAPACK are in Fortran order.
 
-def unit_columns(root, sizes, Py_ssize_t rows):
+def unit_columns(root, sizes, Py_ssize_t rows, Py_ssize_t targets=0):
     """The first rows of as many columns as there are `sizes`, each divided by its size, or by 1
-    if that is 0."""
+    if that is 0; and of so many more as they are."""
     cdef Matrix given = matrix_in(root)
-    cdef Py_ssize_t i, j, p = len(sizes)
+    cdef Py_ssize_t i, j, p = len(sizes), q = p + targets
     cdef const double* size = doubles(sizes, p)
-    assert rows <= given.rows and p <= given.columns
-    result = empty((p, rows))
-    cdef double* out = doubles(result, p * rows)
+    assert rows <= given.rows and q <= given.columns
+    result = empty((q, rows))
+    cdef double* out = doubles(result, q * rows)
     cdef double unit
-    for j in range(p):
-        unit = size[j] or 1
+    for j in range(q):
+        unit = size[j] if j < p and size[j] else 1
         for i in range(rows):
             out[j * rows + i] = entry(given, i, j)[0] / unit
     return result.T
@@ -73,46 +73,6 @@ def stored_noise(sizes, means, rounding, double root_weight):
         ratio = mean[j] / size[j] * root_weight
         out[j] = spacing[j] * sqrt(1 + ratio * ratio) if size[j] else 0
     return result
-
-
-def dependencies(inverse, solved, order, sizes, noise, double null):
-    """Clear the rounding from the equations of free columns, and restore the caller's units.
-
-    `order` lists the basic columns and then the free ones. `solved` regresses those and the
-    targets on the basic ones, whose triangle has this `inverse`, all in unit norms. Return the
-    equations, their relative rounding, and the p rows of [inverse, coefficients].
-    """
-    cdef Matrix weak = matrix_in(inverse), found = matrix_in(solved)
-    cdef Py_ssize_t i, j, p = len(order), rank = weak.rows, free = p - rank
-    cdef list columns = order.tolist()
-    cdef const double* size = doubles(sizes, p)
-    cdef const double* rounding = doubles(noise, p)
-    equations, blurs = empty((rank, free)), empty(free)
-    spread = zeros((found.columns - free + rank, p)).T
-    cdef Matrix recipe = matrix_in(equations), out = matrix_in(spread)
-    cdef double* blur = doubles(blurs, free)
-    cdef Arena arena = Arena()
-    cdef Py_ssize_t* column = <Py_ssize_t*>arena.array(p, sizeof(Py_ssize_t))
-    cdef double* weakness = arena.zeros(rank)
-    cdef double share
-    for j in range(p):
-        column[j] = columns[j]
-    for j in range(out.columns):
-        for i in range(j + 1 if j < rank else rank):
-            share = entry(weak, i, j)[0] if j < rank else entry(found, i, j - rank + free)[0]
-            entry(out, column[i], j)[0] = share / size[column[i]]
-            weakness[i] += share * share if j < rank else 0
-    for j in range(free):
-        blur[j] = null / 4 + rounding[column[rank + j]]
-        for i in range(rank):
-            blur[j] += rounding[column[i]] * abs(entry(found, i, j)[0])
-        for i in range(rank):
-            # Rounding reaches a basic column's entry in proportion to how weakly it is determined.
-            share = entry(found, i, j)[0]
-            if abs(share) <= min(sqrt(weakness[i]) * blur[j], 1e-3 / sqrt(rank)):
-                share = 0
-            entry(recipe, i, j)[0] = share * size[column[rank + j]] / size[column[i]]
-    return equations, blurs, spread
 
 
 def with_penalty(root, Py_ssize_t p, double size):

@@ -79,7 +79,7 @@ def norms(array, int axis=0):
     return result
 
 
-def length(array):
+cpdef double length(array) except? -1:
     """The Euclidean norm of all the entries."""
     cdef Matrix matrix = matrix_in(array)
     cdef double parts[2]

@@ -77,6 +77,10 @@ cdef double* doubles(np.ndarray array, Py_ssize_t count) except NULL:
     return <double*>data_of(array, count, sizeof(double))
 
 
+cdef Py_ssize_t* indices(np.ndarray array, Py_ssize_t count) except NULL:
+    return <Py_ssize_t*>data_of(array, count, sizeof(Py_ssize_t))
+
+
 cdef np.ndarray view_of(owner, void* data, int ndim, np.npy_intp* shape, Kind kind, int flags,
                         type subclass=np.ndarray):
     """An array over memory that lasts as long as its owner."""

@@ -11,7 +11,7 @@ cdef Reach reach_of(Py_ssize_t longest, object starts, Py_ssize_t rows, bint fad
     cdef Reach reach
     reach.starts, reach.rows, reach.fading = NULL, longest, fading
     if starts is not None:
-        reach.starts = <const Py_ssize_t*>data_of(starts, rows, sizeof(Py_ssize_t))
+        reach.starts = indices(starts, rows)
     return reach
 
 
