@@ -1,6 +1,8 @@
 """Dependent columns: how many are independent, which, and the shortest fit that they allow."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -129,9 +131,9 @@ def _of_large_columns(system: Floats, basis: _Basis, sizes: Floats, limit: float
 
 def minimum_norm(
     system: Floats, sizes: Floats, noise: Floats, weight: float
-) -> tuple[Floats, Floats, float, Dependence]:
-    """Of all the least-squares solutions, the shortest in the caller's units; with its whitener
-    and inflation. `system` has unit-norm columns and the targets, as a triangle or fewer rows.
+) -> tuple[Floats, Callable[[], Floats], float, Dependence]:
+    """Of all the least-squares solutions, the shortest in the caller's units; with what gives its
+    whitener, and its inflation. `system` is unit-norm columns and targets: a triangle, or short.
 
     Each coefficient of a basic column is shared with the columns that depend on it. Finding
     those dependencies in standardised units, and clearing them of rounding, keeps a column of
@@ -149,14 +151,21 @@ def minimum_norm(
     order, inverse, solved, _ = basis
     rank, growth = len(inverse), length(inverse)
     basic, free = order[:rank], order[rank:]
-    recipe, blur, shortest = _kernels.dependencies(order, inverse, solved, sizes, noise)
+    recipe, blur, spread = _kernels.dependencies(order, inverse, solved, sizes, noise)
+    dependence = Dependence(basic, free, recipe, blur, sizes[free] / math.sqrt(weight))
+    whitener = partial(_shared_out, order, recipe, spread[:, :rank])
+    return _shared_out(order, recipe, spread[:, rank:]), whitener, growth * growth, dependence
+
+
+def _shared_out(order: Any, recipe: Floats, of_basic: Floats) -> Floats:
+    """The shortest coefficients that fit as these do, which are 0 for the free columns."""
+    shortest = of_basic.copy("F")
     if not _kernels.share_coefficients(order, recipe, shortest):
         shared, used = norms(recipe, 1).nonzero()[0], norms(recipe).nonzero()[0]
         equations = np.concatenate([np.eye(len(shared)), recipe[shared][:, used]], 1)
-        columns = np.concatenate([basic[shared], free[used]])
-        shortest[columns] = shortest_solution(equations, shortest[basic[shared]])
-    dependence = Dependence(basic, free, recipe, blur, sizes[free] / math.sqrt(weight))
-    return shortest[:, rank:].copy(), shortest[:, :rank], growth * growth, dependence
+        columns = order[np.concatenate([shared, len(recipe) + used])]
+        shortest[columns] = shortest_solution(equations, shortest[order[shared]])
+    return shortest
 
 
 @quietly

@@ -9,7 +9,7 @@ from ._comoments import COMOMENT_ERROR
 from ._factor import COARSE, SMALL
 from ._lapack import length, matmul
 from ._rows import Rows
-from ._solve import Solution
+from ._solve import Solution, Triangle
 from ._types import Floats
 
 
@@ -72,9 +72,11 @@ def _iterate(
     """Step until a step is shorter than `goal`, or they stop shrinking. Return the residual sum,
     or None if they diverge."""
     steps: list[float] = []
+    found = solution.estimate.whitener
+    whitener = found if isinstance(found, Triangle) else solution.whitener
     while True:
         sums = exact_residual_sums(rows, newton.shift, newton.point, target)
-        before, after, step = newton.step(sums, solution.estimate.whitener)
+        before, after, step = newton.step(sums, whitener)
         if not step < 4 * solution.estimate.inflation + length(newton.point):
             return None  # rounding cannot have done so much
         # A residual sum that the step mostly removes is too rough to predict the next from.

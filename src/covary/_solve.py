@@ -1,6 +1,7 @@
 """Least squares from a factor: full rank, ridge, or dependent columns."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import attrgetter
@@ -40,7 +41,7 @@ class Estimate(NamedTuple):
 
     coef: Floats  # p × k
     # Their inverse is whitener @ whitener.T. None if p exceeds n.
-    whitener: Floats | Triangle | None = None
+    whitener: Triangle | Callable[[], Floats] | None = None
     inflation: float = 0  # the trace of that inverse, for columns of norm 1
     rank: int = 0  # theirs, which under a penalty is not that of X
     dependence: Dependence | None = None
@@ -90,7 +91,7 @@ class Solution:
         found = self.estimate.whitener
         if isinstance(found, Triangle):
             return _kernels.divide_rows(_lapack.invert_triangle(found.upper), found.units)
-        return found
+        return found and found()
 
     @cached_property
     def rank(self) -> int:

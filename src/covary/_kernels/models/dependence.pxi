@@ -129,8 +129,13 @@ cdef inline vec combination(const double* factors, Py_ssize_t step, const vec* v
                             Py_ssize_t count) noexcept nogil:
     cdef vec a = zero(), b = zero(), c = zero(), d = zero()  # four chains hide their latency
     cdef Py_ssize_t i
-    for i in range(count):
-        a, b, c, d = b, c, d, muladd(splat(factors[i * step]), vectors[i], a)
+    for i in range(count % 4):
+        a = muladd(splat(factors[i * step]), vectors[i], a)
+    for i in range(count % 4, count, 4):
+        a = muladd(splat(factors[i * step]), vectors[i], a)
+        b = muladd(splat(factors[(i + 1) * step]), vectors[i + 1], b)
+        c = muladd(splat(factors[(i + 2) * step]), vectors[i + 2], c)
+        d = muladd(splat(factors[(i + 3) * step]), vectors[i + 3], d)
     return (a + b) + (c + d)
 
 
