@@ -41,6 +41,7 @@ cdef class Table:
     cdef Py_ssize_t block_count, chunk_count
     cdef readonly Py_ssize_t rows, columns
     cdef readonly bint by_rows
+    cdef bint float_runs  # each column is one contiguous run, and all are float64 or all float32
     cdef readonly bint narrow  # all float32 or float16, so that outputs as large are float32
 
     def __init__(self, list blocks, Py_ssize_t repeat=1):
@@ -57,7 +58,7 @@ cdef class Table:
         self.blocks = <Block*>malloc(blocks * sizeof(Block) + chunks * sizeof(Chunk) + 1)
         if self.blocks == NULL:
             raise MemoryError
-        self.chunks, self.narrow = <Chunk*>(self.blocks + blocks), True
+        self.chunks, self.narrow, self.float_runs = <Chunk*>(self.blocks + blocks), True, True
 
     cdef Py_ssize_t add(self, arrays, Py_ssize_t repeat) except -1:
         """Append a block, and return how many of its columns are read by rows."""
@@ -93,6 +94,8 @@ cdef class Table:
         block.by_rows = first.columns > 1 and not block.repeated and (
             rows == 1 or abs(first.column_stride) < abs(first.row_stride))
         self.narrow &= stored_kind(first.kind) in (FLOAT32, FLOAT16)
+        self.float_runs &= block.chunk_count == 1 and first.row_stride == size_of(first.kind) and (
+            self.chunks.first.kind == first.kind <= FLOAT32)
         self.rows = rows
         self.columns += block.columns
         self.block_count += block.columns > 0

@@ -71,16 +71,16 @@ cdef Py_ssize_t sum_narrow_errors(Table table, const double* origin, const doubl
 
 cdef void sum_errors(Table table, Table weights, const double* origin, const double* coef,
                      double constant, bint with_gradient, Py_ssize_t row, Py_ssize_t stop,
-                     double* gradient, double* errors) noexcept nogil:
+                     double* gradient, double* errors, double* residuals) noexcept nogil:
     """With r = ([x y] - origin) @ coef + constant, add Σ w r x to `gradient`, and to `errors`
-    Σ w r², Σ w r and the squares of y's term."""
-    cdef double residuals[MATVEC_ROWS]
-    cdef double row_weights[MATVEC_ROWS]
+    Σ w r², Σ w r and the squares of y's term. `residuals` is room for LONG_RUN."""
+    cdef double row_weights[MATVEC_ROWS]  # they come only with a gradient
     cdef Matvec forth = Matvec(<char*>origin, <char*>coef, <char*>residuals, NULL, 1, 0, 0, False,
                                True, False, table.rows * table.columns > IN_CACHE, 0)
     cdef Matvec back = forth
     back.coef, back.transposed = <char*>gradient, True
-    cdef Py_ssize_t i, rows, p = table.columns - 1, height = matvec_height(table, with_gradient)
+    cdef Py_ssize_t i, rows, p = table.columns - 1
+    cdef Py_ssize_t height = even_height(stop - row, matvec_height(table, with_gradient))
     cdef vec r, weight, first, second, squares = zero()
     if weights is None and 0 < p < NARROW:
         row = sum_narrow_errors(table, origin, coef, constant, row, stop, gradient, errors)
@@ -196,7 +196,7 @@ cdef class RowSlope(Slope):
     cdef const double* offset
     cdef const double* scale
     cdef double constant  # added to each residual
-    cdef double* running  # each thread's sums, a page apart
+    cdef double* running  # each thread's sums and residuals, a page apart
 
     def __init__(self, Table table not None, Table weights, shift, scale):
         cdef Shift centres = shift_in(shift, table.columns)
@@ -210,7 +210,7 @@ cdef class RowSlope(Slope):
         cdef double cost = (1 + with_gradient) * (table.columns + 4)
         self.prepare(table.rows, table.columns, cost, matvec_task(table, table.rows, cost))
         self.first_sum = 0 if with_gradient else self.width
-        self.running = self.arena.take(self.threads * (self.width + GAP))
+        self.running = self.arena.take(self.threads * (self.width + LONG_RUN + GAP))
 
     cdef double* measure(self) except NULL nogil:
         cdef Py_ssize_t j
@@ -223,9 +223,9 @@ cdef class RowSlope(Slope):
         return sums
 
     cdef void work(self, Task task) noexcept nogil:
-        cdef double* sums = self.running + task.thread * (self.width + GAP)
+        cdef double* sums = self.running + task.thread * (self.width + LONG_RUN + GAP)
         cdef Py_ssize_t first = self.first_sum, size = (self.width + 3 - first) * sizeof(double)
         memset(sums + first, 0, size)
         sum_errors(self.table, self.weights, self.origin, self.coef, self.constant,
-                   first == 0, task.start, task.stop, sums, sums + self.width)
+                   first == 0, task.start, task.stop, sums, sums + self.width, sums + self.width + 8)
         memcpy(self.parts + task.slot * (self.width + 8) + first, sums + first, size)

@@ -3,9 +3,11 @@
 
 cdef enum:
     MATVEC_ROWS = 1024
+    LONG_RUN = 4096  # rows, of columns that need no panel
+    STREAMS = 8  # columns that are read together from memory
     MATVEC_PANEL = 8 * MATVEC_ROWS  # values
     IN_CACHE = 1 << 17  # values
-    MOST_RUNS = 64  # columns that are read together
+    MOST_RUNS = 64  # columns that are read together from cache
     AT_ONCE = 3  # vectors that each value is multiplied by while it is in a register
     DOWN = 4  # registers of rows that are filled from each column in turn
 
@@ -50,13 +52,20 @@ cdef inline Py_ssize_t matvec_height(Table table, bint twice) noexcept nogil:
     """Rows to take at a time: if they are needed `twice`, so few that they stay in cache."""
     if goes_by_rows(table.blocks) and table.by_rows:
         return min(max(MATVEC_PANEL // 2 // table.columns // 8 * 8, 16), 512)
-    return min(max(2**16 // table.columns // 64 * 64, 256), MATVEC_ROWS) if twice else MATVEC_ROWS
+    if twice:
+        return min(max(2**16 // table.columns // 64 * 64, 256), MATVEC_ROWS)
+    return LONG_RUN if table.float_runs else MATVEC_ROWS
 
 
 cdef inline Py_ssize_t matvec_task(Table table, Py_ssize_t rows, double cost) noexcept nogil:
     """Rows per task. Columns stream from memory only if they are read in long runs."""
-    cdef Py_ssize_t least = 8 if table.by_rows else min(max(rows // 2, 8), <Py_ssize_t>MATVEC_ROWS)
+    cdef Py_ssize_t least = 8 if table.by_rows else min(max(rows // 2, 8), <Py_ssize_t>LONG_RUN)
     return round_up(task_length(rows, cost, least), 8)
+
+
+cdef inline Py_ssize_t even_height(Py_ssize_t rows, Py_ssize_t most) noexcept nogil:
+    """A few last rows would cost a cache miss in every column."""
+    return round_up(divide_up(rows, divide_up(rows, most)), 8)
 
 
 cdef inline void zero_sums(vector* sums, int vectors, int each) noexcept nogil:
@@ -156,18 +165,18 @@ cdef inline void combine_runs(const real** runs, int columns, Py_ssize_t i, Py_s
             put(job, 2, i + k * width, counts[k], sums[2 * DOWN + k], like)
 
 
-cdef inline void runs_times_vectors(const real** runs, int columns, Py_ssize_t rows, Matvec job,
-                                    int vectors, const vector* like) noexcept nogil:
-    cdef Py_ssize_t i, height = DOWN * (LANES if vector is vec else FLOAT_LANES)
+cdef inline void runs_times_vectors(const real** runs, int columns, Py_ssize_t rows, int down,
+                                    Matvec job, int vectors, const vector* like) noexcept nogil:
+    cdef Py_ssize_t i, height = down * (LANES if vector is vec else FLOAT_LANES)
     cdef Py_ssize_t rest = rows % height
-    cdef Py_ssize_t near = min(4 * READ_AHEAD // <int>sizeof(real) // max(columns, 4), rows)
+    cdef Py_ssize_t near = min((READ_AHEAD if columns < 4 else 768) // <int>sizeof(real), rows)
     for i from 0 <= i < rows - rest by height:
-        combine_runs(runs, columns, i, height, near if i + near < rows else near + job.onward, DOWN,
+        combine_runs(runs, columns, i, height, near if i + near < rows else near + job.onward, down,
                      &job, vectors, like)
     if rest > height // 2:
-        combine_runs(runs, columns, rows - rest, rest, 0, DOWN, &job, vectors, like)
+        combine_runs(runs, columns, rows - rest, rest, 0, down, &job, vectors, like)
     elif rest:
-        combine_runs(runs, columns, rows - rest, rest, 0, DOWN // 2, &job, vectors, like)
+        combine_runs(runs, columns, rows - rest, rest, 0, down // 2, &job, vectors, like)
 
 
 cdef void vector_times_rows(const real* values, const Patch* patch,
@@ -216,12 +225,17 @@ cdef void vector_times_runs(const real** runs, int columns, Py_ssize_t rows,
 
 cdef inline void times_vectors(const real** runs, const Patch* patch, Matvec job, int vectors,
                                const vector* like) noexcept nogil:
+    cdef const real* streams[STREAMS]
     if runs == NULL:
         rows_times_vectors(<const real*>patch.data, patch[0], job, vectors, like)
     elif vectors == patch.columns == 1:
-        runs_times_vectors(runs, 1, patch.rows, job, 1, like)
+        runs_times_vectors(runs, 1, patch.rows, DOWN, job, 1, like)
+    elif job.far and patch.columns == STREAMS:
+        # Unrolled, each column has its own instruction, by which the processor learns its stride.
+        memcpy(streams, runs, sizeof(streams))
+        runs_times_vectors(&streams[0], STREAMS, patch.rows, DOWN // 2, job, vectors, like)
     else:
-        runs_times_vectors(runs, patch.columns, patch.rows, job, vectors, like)
+        runs_times_vectors(runs, patch.columns, patch.rows, DOWN, job, vectors, like)
 
 
 cdef void multiply(const real** runs, const Patch* patch, const Matvec* whole,
@@ -243,7 +257,7 @@ cdef void multiply(const real** runs, const Patch* patch, const Matvec* whole,
 
 
 cdef inline Py_ssize_t columns_alike(Table table, Py_ssize_t column, Patch patch, Py_ssize_t rows,
-                                     Py_ssize_t left) noexcept nogil:
+                                     Py_ssize_t left, bint far) noexcept nogil:
     """How many of the columns left to take together, starting with those of this patch."""
     cdef Py_ssize_t room = MATVEC_PANEL // rows, count = min(patch.columns, left)
     cdef bint by_rows = goes_by_rows(block_of(table, column))
@@ -251,6 +265,8 @@ cdef inline Py_ssize_t columns_alike(Table table, Py_ssize_t column, Patch patch
     cdef bint in_place = patch.rows >= rows and has_float_rows(&lines)
     if by_rows:
         return count if in_place else min(count, room, <Py_ssize_t>PLAIN_SHIFT)
+    if table.float_runs:
+        return min(left, STREAMS if far else max(2 * room, STREAMS), <Py_ssize_t>MOST_RUNS)
     while count < min(room, left, MOST_RUNS) and not goes_by_rows(block_of(table, column + count)):
         count += 1
     return min(count, 2 * room if in_place else room, <Py_ssize_t>MOST_RUNS)
@@ -258,7 +274,7 @@ cdef inline Py_ssize_t columns_alike(Table table, Py_ssize_t column, Patch patch
 
 cdef void matvec(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t columns,
                  const Matvec* whole) noexcept nogil:
-    """Multiply at most MATVEC_ROWS rows of the first columns."""
+    """Multiply at most `matvec_height` rows of the first columns."""
     cdef double spare[MATVEC_PANEL + LANES]
     cdef const double* found[MOST_RUNS]
     cdef const double** runs
@@ -268,7 +284,9 @@ cdef void matvec(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column
     cdef bint rounded, last
     while j < columns:
         job, patch = matvec_from(whole[0], j, 0), patch_at(block_of(table, j), row, j)
-        count = columns_alike(table, j, patch, rows, columns - j)
+        if not goes_by_rows(block_of(table, j)):  # short columns make one stream
+            job.far &= patch.kind <= FLOAT32 and table.rows > 512
+        count = columns_alike(table, j, patch, rows, columns - j, job.far)
         last = j + count == columns
         job.adds, job.bias = job.adds or j > 0, job.bias if last else NULL  # it may dwarf the rest
         if goes_by_rows(block_of(table, j)):
@@ -277,7 +295,6 @@ cdef void matvec(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column
                 read(table, row, rows, j, count, shift_to(job.origin), spare, count)
                 patch = panel_patch(spare, rows, count)
         else:
-            job.far &= patch.kind <= FLOAT32 and table.rows > 512  # short columns make one stream
             if job.far and patch.columns > 1:
                 k = patch.column_stride // size_of(patch.kind)
                 job.onward = -j * k if last else count * k - rows

@@ -173,8 +173,8 @@ cdef class ProjectJob(Job):
             self.height = max(OUTPUT_PANEL // self.width // 8, 4 if self.table.by_rows else 16) * 8
         else:
             self.cut(n, cost, matvec_task(self.table, n, cost))
-            self.height = min(matvec_height(self.table, False), max(2048 // k // 64 * 64, 256))
-        self.height = min(self.height, self.length)
+            self.height = min(matvec_height(self.table, False), max(LONG_RUN // k // 64 * 64, 256))
+        self.height = even_height(self.length, self.height)
         cdef Arena arena = Arena()
         self.panels = <double**>arena.array(self.threads, sizeof(double*))
         self.aheads = <Lookahead*>arena.array(self.threads, sizeof(Lookahead))

@@ -1,5 +1,5 @@
-# A statistic of every series in a table. A task takes whole series or, if they are long or few,
-# some rows of many, whose summaries are then merged.
+# A statistic of every series in a table. A task takes whole series or, if they are few or lie by
+# rows, some rows of many, whose summaries are then merged.
 
 cdef enum:
     LONG_SERIES = 8192  # rows
@@ -99,7 +99,10 @@ cdef int answer_series(Table x, Table y, Table weights, bint omit, Answer answer
     cdef Py_ssize_t k, rows = x.rows, at_once = min(columns, <Py_ssize_t>SERIES_AT_ONCE)
     cdef double cost = 1 + 1.5 * (y is not None) + 2 * (weights is not None)
     cdef double row_cost = cost * (round_up(at_once, LANES) if by_rows else at_once)
-    if rows <= LONG_SERIES and columns >= (128 if by_rows else 4 * LANES):
+    if LONG_SERIES < rows <= LONGEST_TASK and columns >= 16 and not by_rows:
+        # Memory comes fastest in long runs.
+        job.cut(columns, cost * rows, task_length(columns, cost * rows, 1))
+    elif rows <= LONG_SERIES and columns >= (128 if by_rows else 4 * LANES):
         cost *= rows + 32
         k = task_length(columns, cost, min(columns // 2, <Py_ssize_t>STRIP) if by_rows else LANES)
         job.cut(columns, cost, round_up(k, LANES))
