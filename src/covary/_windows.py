@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from types import NoneType
 from typing import Any
 
@@ -167,16 +167,20 @@ class Windows(Subsets):
         )
 
 
-def _check_length(window: Any) -> int:
+def _least(min_count: int | None, default: int = 1) -> float:
+    return default if min_count is None else check_number("min_count", min_count)
+
+
+def _of_rows(window: Any, min_count: int | None) -> Windows:
     if isinstance(window, (bool, *DURATIONS)) or not isinstance(window, int | np.integer):
         raise TypeError(f"window must be a number of rows, not {window!r}; a span needs times")
-    return min(check_count("window", window, positive=True), _EVERY_ROW)
+    rows = min(check_count("window", window, positive=True), _EVERY_ROW)
+    if (least := _least(min_count, rows)) > window:
+        raise ValueError(f"min_count={min_count} exceeds the window of {window} rows")
+    return Windows(("{} rows", window), rows, least)
 
 
-def _least(min_count: int | None, default: int = 1) -> float:
-    if type(min_count) is int and min_count >= 0:
-        return min_count
-    return default if min_count is None else check_number("min_count", min_count)
+_of_rows_again = lru_cache(_of_rows)  # the checks take as long as the means of 2,000 windows
 
 
 def rolling(window: Any, *, min_count: int | None = None, times: Values = None) -> Windows:
@@ -209,10 +213,8 @@ def rolling(window: Any, *, min_count: int | None = None, times: Values = None) 
     array([1., 2., 6.])
     """
     if times is None:
-        rows = window if type(window) is int and 0 < window < _EVERY_ROW else _check_length(window)
-        if (least := _least(min_count, rows)) > window:
-            raise ValueError(f"min_count={min_count} exceeds the window of {window} rows")
-        return Windows(("{} rows", window), rows, least)
+        plain = type(window) is int and (min_count is None or type(min_count) is int)
+        return (_of_rows_again if plain else _of_rows)(window, min_count)
     data, span = read_times(times, window, "window")
     array, starts = data.blocks[0], np.empty(data.shape, np.intp)
     if array.dtype.kind == "f":

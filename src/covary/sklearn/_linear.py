@@ -22,7 +22,7 @@ from .._statistics import mean, var
 from .._types import Floats, Values
 from .._wide import is_wide
 from ._base import Attributes, Estimator, Fitted, check_width, fitting, kept_from_fit
-from ._outputs import output_type, project
+from ._outputs import project
 from ._sample import Sample, read_target
 
 
@@ -65,7 +65,7 @@ class Regressor(Estimator):
             return lazy.map_rows(self.predict, X, coef.shape[:-1])
         data = self._read(X)
         check_width(self, data, coef.shape[-1])
-        return project(data, None, coef.T, self.intercept_, output_type(data, coef))
+        return project(data, None, coef.T, self.intercept_, coef)
 
     def score(self, X: Values, y: Values, sample_weight: Values = None) -> float:
         """R² of the predictions, as `sklearn.metrics.r2_score` defines it.

@@ -31,14 +31,11 @@ def shift_for(mean: Any, centre: Centre | None) -> Floats:
     return shift
 
 
-def output_type(data: Data, fitted: Any) -> type:
-    return data.output_type() if fitted.dtype.char == "f" else np.float64
-
-
 def project(
-    data: Data, shift: Floats | None, matrix: Any, bias: Any, dtype: type, single: bool = False
+    data: Data, shift: Floats | None, matrix: Any, bias: Any, fitted: Any, single: bool = False
 ) -> Any:
-    """(rows - shift) @ matrix + bias, for rows that must be finite."""
+    """(rows - shift) @ matrix + bias, for rows that must be finite. It is float32 if they and the
+    `fitted` array are, and with `single` so is the arithmetic."""
     if not _kernels.is_readable(matrix):
         matrix = np.asarray(matrix, np.float64)
     if not (
@@ -46,7 +43,8 @@ def project(
         or (_kernels.is_readable(bias) and bias.shape == matrix.shape[1:] != ())
     ):
         bias = np.full(matrix.shape[1:] or 1, bias, np.float64)
-    table, narrow = data.table(), dtype is np.float32
+    table = data.table()
+    narrow = table.narrow and fitted.dtype.char == "f"
     if (out := _kernels.Projector(shift, matrix, bias, single, True).apply(table, narrow)) is None:
         refuse(data)  # or else finite rows have overflowed
         return _kernels.Projector(shift, matrix, bias, single).apply(table, narrow)

@@ -16,7 +16,7 @@ from .._projection import scores_fit_float32
 from .._spectrum import Spectrum, by_fastest_route, of_factor
 from .._types import Values
 from ._base import Attributes, Estimator, Fitted, check_width, fitting, kept_from_fit
-from ._outputs import Centre, log_densities, output_type, project, project_plainly, shift_for
+from ._outputs import Centre, log_densities, project, project_plainly, shift_for
 from ._sample import Sample, read_matrix
 
 
@@ -196,12 +196,11 @@ class PCA(Estimator, decomposition.PCA):
             if len(null := getattr(self, "_null_variances", [0])):
                 deviations[np.isin(self.explained_variance_, null)] = np.inf
             matrix = matrix / deviations
-        dtype = output_type(data, components)
-        single = dtype is np.float32 and scores_fit_float32(
+        single = components.dtype.char == "f" and scores_fit_float32(
             getattr(self, "explained_variance_ratio_", np.empty(0)),
             np.sqrt(getattr(self, "explained_variance_", 0)),
         )
-        return project(data, self._shift(), matrix, 0.0, dtype, single)
+        return project(data, self._shift(), matrix, 0.0, components, single)
 
     def inverse_transform(self, X: Values) -> Any:
         """The rows that have these scores, in the original units.
@@ -221,9 +220,7 @@ class PCA(Estimator, decomposition.PCA):
         check_width(self, data, len(components))
         if self.whiten:
             matrix = components * np.sqrt(self.explained_variance_, dtype=np.float64)[:, None]
-        return project(
-            data, None, matrix, self.mean_, output_type(data, components), not self.whiten
-        )
+        return project(data, None, matrix, self.mean_, components, not self.whiten)
 
     def score_samples(self, X: Values) -> Any:
         """The log-likelihood of each row under probabilistic PCA. `score` is their mean.
@@ -244,7 +241,8 @@ class PCA(Estimator, decomposition.PCA):
             signal *= variances
         loadings = components * np.sqrt(signal)[:, None]
         densities = log_densities(data, self._shift(), loadings, float(self.noise_variance_))
-        return densities.astype(output_type(data, components), copy=False)
+        dtype = data.output_type() if components.dtype.char == "f" else np.float64
+        return densities.astype(dtype, copy=False)
 
     def score(self, X: Values, y: Values = None) -> float:
         """The mean of `score_samples`.
