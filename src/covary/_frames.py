@@ -192,7 +192,7 @@ def _view_polars(values: Any, columns: int | None) -> list[Block | None]:
 def bare(values: Any) -> Any:
     """The array of a polars column of plain numbers, whose name labels no result; anything else
     as it is."""
-    if library_of(values) == "polars" and hasattr(values, "_s") and not values.null_count():
+    if library_of(values) == "polars" and "_s" in vars(values) and not values.null_count():
         (block,) = _view_polars(values, None)
         return block if type(block) is np.ndarray else values
     return values

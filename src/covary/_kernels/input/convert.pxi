@@ -72,7 +72,9 @@ cdef inline mask may_be_rounded(const stored* values, vec v) noexcept nogil:
 cdef inline bint widen_rows(const stored* values, const Patch* patch, Py_ssize_t stride,
                             double* out, Py_ssize_t width) noexcept nogil:
     cdef Py_ssize_t _, j, whole = patch.columns // LANES * LANES, row_stride = patch.row_stride
-    cdef Py_ssize_t ahead = row_stride * patch.rows or min(512 * stride, 8192)
+    # What is wanted next lies below a patch, or further along a single long run.
+    cdef bint run = patch.rows == 1 and patch.columns >= 512
+    cdef Py_ssize_t ahead = (not run) * row_stride * patch.rows or min(512 * stride, 8192)
     cdef int rest = patch.columns - whole
     cdef mask rounded = positive(zero())
     cdef const char* at

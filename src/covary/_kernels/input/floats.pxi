@@ -59,7 +59,8 @@ cdef Kind column_runs(Table table, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t c
     cdef Kind kind = patch.kind
     cdef bint in_place = True
     cdef int k
-    if patch.columns >= count > 1 and patch.rows >= rows:  # they are all in this patch
+    # Widening several at once fetches the columns that follow, so the last long ones go singly.
+    if patch.columns >= count + (rows >= 512) and count > 1 and patch.rows >= rows:
         patch = turned(patch)
         patch.rows, patch.columns = count, rows
         if not has_float_rows(&patch):

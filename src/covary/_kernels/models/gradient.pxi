@@ -227,5 +227,6 @@ cdef class RowSlope(Slope):
         cdef Py_ssize_t first = self.first_sum, size = (self.width + 3 - first) * sizeof(double)
         memset(sums + first, 0, size)
         sum_errors(self.table, self.weights, self.origin, self.coef, self.constant,
-                   first == 0, task.start, task.stop, sums, sums + self.width, sums + self.width + 8)
+                   first == 0, task.start, task.stop, sums, sums + self.width,
+                   sums + self.width + 8)
         memcpy(self.parts + task.slot * (self.width + 8) + first, sums + first, size)

@@ -27,7 +27,9 @@ cdef struct Lookahead:
 cdef Lookahead new_lookahead(Arena arena, Py_ssize_t values, Py_ssize_t depth) except *:
     cdef Lookahead ahead
     ahead.next, ahead.count, ahead.capacity = 0, 0, min(values // 4, 8192) if values else 0
-    ahead.lines = <const char**>arena.zeros(ahead.capacity + depth)
+    ahead.lines = <const char**>arena.take(ahead.capacity + depth)
+    for i in range(ahead.capacity + depth):  # to fetch NULL would take a walk of the page tables
+        ahead.lines[i] = <const char*>ahead.lines
     return ahead
 
 

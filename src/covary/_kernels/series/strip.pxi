@@ -90,7 +90,7 @@ cdef bint feed_from(Table table, const Strip* strip, int input, Shift shift, Py_
                  LANES * patch.column_stride)
     feed.ahead, feed.ahead_step = feed.values, feed.step
     if patch.data != <char*>panel:
-        feed.ahead += feed.step * rows if columns else READ_AHEAD
+        feed.ahead += feed.step * min(rows, table.rows - row - rows) if columns else READ_AHEAD
         # Whole rows are read a few columns at a time, but come faster if fetched in order.
         if columns and not repeated and 0 < feed.step <= width * patch.column_stride:
             feed.ahead_step = divide_up(feed.step, width // LANES)
