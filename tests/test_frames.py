@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import gc
+import pickle
 import tracemalloc
 import weakref
 
@@ -540,3 +541,17 @@ def test_polars_is_read_without_its_private_names(monkeypatch, columns):
     frame[3, "rooms"], array[3, 1] = None, np.nan
     assert_same_answers(frame, array, nan_policy="omit")
     assert covary.var(frame["tax"]) == covary.var(columns["tax"])
+
+
+def test_results_do_not_hold_on_to_a_polars_frame(rng):
+    X, y = rng.normal(size=(N, 2)), rng.normal(size=N)
+    frame = pl.DataFrame(X, ["a", "b"], orient="row")
+    fit, moments = covary.regress(frame, y), covary.Moments().update(frame, y)
+    assert pickle.loads(pickle.dumps(as_data(frame, "X").names)) == ["a", "b"]
+    frame.columns = ["c", "d"]
+    held = weakref.ref(frame)
+    del frame
+    assert held() is None
+    swapped = pl.DataFrame(X[:, ::-1], ["b", "a"], orient="row")
+    for model in (fit, moments.regress()):
+        assert_allclose(model.predict(swapped), fit.predict(X), 1e-12)

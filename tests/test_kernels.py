@@ -5,6 +5,7 @@ from functools import cache, cached_property
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import as_strided
 from reference import (
     DTYPES,
     LAYOUTS,
@@ -191,6 +192,8 @@ def test_every_float16_is_decoded():
         ((33_001, 9), "plain", "C"),
         ((8192, 33), "weights", "F"),
         ((8193, 33), "weights", "F"),
+        ((8193, 15), "gaps", "F"),
+        ((8193, 16), "gaps", "F"),
         ((30, 10_001), "gaps", "C"),
         ((30, 10_001), "gaps", "F"),
     ],
@@ -281,6 +284,27 @@ def test_few_and_many_scores_of_long_rows(layout, dtype):
         X = (100 * case_of((67, columns)).X - 99e6).astype(dtype)
         for count in [1, 2, 3, 4, 8, 9, 17, columns]:
             check_projection(X, count, layout)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_columns_that_stream_from_memory(dtype):
+    for shape in [(16_411, 8), (12_289, 17), (8191, 24), (513, 263)]:
+        X = (100 * case_of(shape).X - 99e6).astype(dtype)
+        for count in [1, 2, 3]:
+            check_projection(X, count, "F")
+
+
+@pytest.mark.parametrize("stride", [0, -8, 24, 2**40])
+def test_an_axis_of_one_entry_may_have_any_stride(stride):
+    case = case_of((67, 1))
+    column = as_strided(case.X.copy(), (67, 1), (8, stride))
+    row = as_strided(case.X.copy(), (1, 67), (stride, 8))
+    assert_near(covary.var(column), case.alone.var, 1e-12)
+    assert_near(covary.var(row, axis=1), case.alone.var, 1e-12)
+    assert_near(covary.cov(column), case.cov, 1e-12)
+    assert_near(covary.center(column), case.deviations, 1e-12, 1)
+    assert_near(covary.regress(column, case.y).coef, case.coef, 1e-9)
+    assert_near(covary.mean(row), case.X[:, 0], 0)
 
 
 @pytest.mark.parametrize("layout", ["C", "F", "strided"])

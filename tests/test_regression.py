@@ -187,6 +187,28 @@ def test_dependent_columns_give_the_shortest_solution(kind, rows):
         check(*dependent(kind, rows, unit, intercept))
 
 
+@pytest.mark.parametrize("rows", [9, 159, 160, 161, 162, 400])
+@pytest.mark.parametrize(
+    ("rank", "columns"), [(1, 5), (3, 4), (7, 8), (7, 19), (8, 160), (150, 160), (150, 161)]
+)
+def test_combinations_of_fewer_columns(rank, columns, rows, rng):
+    rank = min(rank, rows - 2)
+    basis, mixing = rng.integers(-99, 99, (rows, rank)), rng.integers(-3, 4, (rank, columns))
+    X, y = (basis @ mixing).astype(float), rng.standard_normal((rows, 11))
+    of_basis = np.linalg.lstsq(basis - basis.mean(axis=0), y - y.mean(axis=0), rcond=None)[0]
+    expected = np.linalg.pinv(mixing) @ of_basis
+    for fit in [covary.regress(X, y), covary.Moments().update(X, y).regress()]:
+        assert fit.rank == rank
+        assert_near(fit.coef.T, expected, 1e-9, np.abs(expected).max())
+
+
+@pytest.mark.parametrize("rows", ROWS)
+def test_dependent_fits_keep_their_errors_when_pickled(rows):
+    X, y, _, exact = dependent("total", rows, 1, True)
+    fit = pickle.loads(pickle.dumps(covary.regress(X, y)))
+    assert_near(fit.stderr, exact.stderr, 1e-6)
+
+
 def test_dependent_columns_do_not_draw_in_their_neighbours(rng):
     for _ in range(30):
         X, y = 1e-12 * rng.standard_normal((60, 6)), rng.standard_normal(60)

@@ -158,6 +158,9 @@ class _PolarsNames:
     def tolist(self) -> list[str]:
         return self.frame.columns
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (self.tolist(),)  # so that Dask sends the names without their frame
+
 
 def _read_polars(polars: Any, values: Any, argument: str) -> Frame | None:
     if isinstance(values, polars.Series):
