@@ -1,7 +1,7 @@
 # A centre for each column, which is applied as its values are read.
 
 cdef enum:
-    PLAIN_SHIFT = 512  # the columns of `no_shift`
+    PLAIN_SHIFT = 2048  # the columns of `no_shift`
 
 
 cdef struct Shift:

@@ -4,7 +4,7 @@
 # each series is long and contiguous, neighbouring rows of one. `sum_feeds` serves both.
 
 cdef enum:
-    STRIP = 256  # series
+    STRIP = PLAIN_SHIFT  # series
     SERIES_PANEL = 2048  # values
     CROWDED = 1024  # rows that are a multiple of so many bytes apart share a few cache sets
 
@@ -22,6 +22,10 @@ cdef struct Strip:
     double* panels[5]  # x, y, weights, and the rounding errors of x and y
     Sums* sums
     Summary* summaries
+
+
+cdef inline Py_ssize_t panel_rows(Py_ssize_t width) noexcept nogil:
+    return max(SERIES_PANEL // width, 8)
 
 
 cdef void take_residuals(const Strip* strip, Py_ssize_t at, Py_ssize_t rows, Py_ssize_t width,
@@ -83,17 +87,19 @@ cdef bint feed_from(Table table, const Strip* strip, int input, Shift shift, Py_
     if not found:
         read_strip(table, strip, shift, row, rows, first, columns, width, panel,
                    strip.panels[3 + input] if strip.lines and input < 2 else NULL)
-        patch, repeated, feed.centre = panel_patch(panel, rows, width), False, no_centre()
+        patch, repeated = panel_patch(panel, rows, width), False
     feed.values = patch.data
     feed.form = REPEATED if repeated else FLOATS if patch.kind == FLOAT32 else DOUBLES
     feed.step = (sizeof(double) if repeated else patch.row_stride if columns else
                  LANES * patch.column_stride)
+    feed.across = feed.ahead_across = 0 if repeated else LANES * patch.column_stride
     feed.ahead, feed.ahead_step = feed.values, feed.step
     if patch.data != <char*>panel:
         feed.ahead += feed.step * min(rows, table.rows - row - rows) if columns else READ_AHEAD
         # Whole rows are read a few columns at a time, but come faster if fetched in order.
         if columns and not repeated and 0 < feed.step <= width * patch.column_stride:
             feed.ahead_step = divide_up(feed.step, width // LANES)
+            feed.ahead_across = rows * feed.ahead_step
         elif columns and feed.step % CROWDED == 0:  # into the sets that have been read
             feed.ahead -= 2 * CACHE_LINE
     return found
@@ -101,10 +107,14 @@ cdef bint feed_from(Table table, const Strip* strip, int input, Shift shift, Py_
 
 cdef void feed_all(Table x, Table y, Table weights, const Strip* strip, Py_ssize_t row,
                    Py_ssize_t rows, Py_ssize_t first, Py_ssize_t columns, Py_ssize_t width,
-                   Feed* feeds, bint* raw) noexcept nogil:
-    raw[0] = feed_from(x, strip, 0, strip.x_read, row, rows, first, columns, width, feeds)
-    raw[1] = strip.paired and feed_from(y, strip, 1, strip.y_read, row, rows, first, columns, width,
-                                        feeds + 1)
+                   Shift x_shift, Shift y_shift, Feed* feeds) noexcept nogil:
+    """Those shifts are for whatever is not centred as it is read."""
+    feeds[0].shift = feeds[1].shift = no_shift()
+    if feed_from(x, strip, 0, strip.x_read, row, rows, first, columns, width, feeds):
+        feeds[0].shift = x_shift
+    if strip.paired and feed_from(y, strip, 1, strip.y_read, row, rows, first, columns, width,
+                                  feeds + 1):
+        feeds[1].shift = y_shift
     if strip.weighted:
         feed_from(weights, strip, 2, no_shift(), row, rows, first, columns, width, feeds + 2)
 
@@ -119,50 +129,41 @@ cdef inline bint needs_no_panel(Table table) noexcept nogil:
 
 
 cdef void sum_across(Table x, Table y, Table weights, Strip* strip) noexcept nogil:
-    cdef Py_ssize_t width = round_up(strip.columns, LANES), height = SERIES_PANEL // width
-    cdef Py_ssize_t i, j, rows, done = 0
+    cdef Py_ssize_t width = round_up(strip.columns, LANES), height = panel_rows(width)
+    cdef Py_ssize_t j, rows, done = 0
     cdef Feed feeds[3]
-    cdef bint raw[2]
-    if height < 32 and not strip.lines and (
+    if height < 24 and not strip.lines and (
             needs_no_panel(x) and needs_no_panel(y) and needs_no_panel(weights)):
-        height = 32 if patch_at(x.blocks, 0, 0).row_stride % CROWDED else 12
-    feeds[1].form = feeds[2].form = REPEATED
+        height = 24 if patch_at(x.blocks, 0, 0).row_stride % CROWDED else 8
     while done < strip.rows:
         rows = min(height, strip.rows - done)
-        feed_all(x, y, weights, strip, strip.row + done, rows, 0, strip.columns, width, feeds, raw)
-        for j from 0 <= j < width by LANES:
-            if strip.lines:
-                take_residuals(strip, j, rows, width, load_centre(strip.x, j, LANES),
-                               load_centre(strip.y, j, LANES), strip.lines[j // LANES].slope)
-            if raw[0]:
-                feeds[0].centre = load_centre(strip.x, j, LANES)
-            if raw[1]:
-                feeds[1].centre = load_centre(strip.y, j, LANES)
-            sum_feeds(feeds, rows, lanes_left(strip.columns - j), &strip.sums[j // LANES],
-                      strip.paired, strip.weighted, strip.omit)
-            for i in range(3):
-                if feeds[i].form != REPEATED:
-                    turn_to_next_columns(&feeds[i], rows)
+        feed_all(x, y, weights, strip, strip.row + done, rows, 0, strip.columns, width, strip.x,
+                 strip.y, feeds)
+        for j from 0 <= j < width * (strip.lines != NULL) by LANES:
+            take_residuals(strip, j, rows, width, load_centre(strip.x, j, LANES),
+                           load_centre(strip.y, j, LANES), strip.lines[j // LANES].slope)
+        sum_feeds(feeds, rows, strip.columns, strip.sums, strip.paired, strip.weighted, strip.omit)
         done += rows
+
+
+cdef inline Shift shift_over(Centre* centre) noexcept nogil:
+    return Shift(<double*>&centre.scale, <double*>&centre.origin, <double*>&centre.offset)
 
 
 cdef void sum_along(Table x, Table y, Table weights, Strip* strip, int series) noexcept nogil:
     cdef Sums lanes = no_sums()
     cdef Py_ssize_t i, rows, padded, done = 0
+    cdef Centre x_centre = column_centre(strip.x, series), y_centre = column_centre(strip.y, series)
     cdef Feed feeds[3]
-    cdef bint raw[2]
     while done < strip.rows:
         rows = min(<Py_ssize_t>SERIES_PANEL, strip.rows - done)
         rows -= rows % LANES if rows > 16 * LANES else 0  # only the last few need padding
         padded = round_up(rows, LANES)
-        feed_all(x, y, weights, strip, strip.row + done, rows, series, 0, 1, feeds, raw)
+        feed_all(x, y, weights, strip, strip.row + done, rows, series, 0, 1, shift_over(&x_centre),
+                 shift_over(&y_centre), feeds)
         if strip.lines:
-            take_residuals(strip, 0, padded // LANES, LANES, column_centre(strip.x, series),
-                           column_centre(strip.y, series), splat(lane(strip.lines.slope, series)))
-        if raw[0]:
-            feeds[0].centre = column_centre(strip.x, series)
-        if raw[1]:
-            feeds[1].centre = column_centre(strip.y, series)
+            take_residuals(strip, 0, padded // LANES, LANES, x_centre, y_centre,
+                           splat(lane(strip.lines.slope, series)))
         for i in range(rows, padded):
             strip.panels[0][i] = NAN if strip.omit else 0
             strip.panels[1][i] = strip.panels[2][i] = 0
@@ -193,14 +194,14 @@ cdef void sum_strip(Table x, Table y, Table weights, Strip* strip) noexcept nogi
 cdef void guess_centres(Table x, Table y, Table weights, Strip* strip) noexcept nogil:
     cdef Py_ssize_t j, width = round_up(strip.columns, LANES)
     cdef Py_ssize_t rows = min(strip.rows, 4 + strip.rows // 16, <Py_ssize_t>PILOT_ROWS,
-                               SERIES_PANEL // width)
+                               panel_rows(width))
     cdef Centre centre = no_centre()
     cdef const double* weight
     cdef const double* partner
     # Short series are about to be read whole, and their first rows start that stream.
     cdef Py_ssize_t row = strip.row + ((strip.rows - rows) // 2 if strip.rows > RUN else 0)
     strip.held = not strip.along and strip.rows <= (
-        rows if x.by_rows else min(SERIES_PANEL // width, <Py_ssize_t>RUN))
+        rows if x.by_rows else min(panel_rows(width), <Py_ssize_t>RUN))
     cdef Py_ssize_t height = strip.rows if strip.held else rows
     strip.held &= not read_strip(x, strip, no_shift(), row, height, 0, strip.columns, width,
                                  strip.panels[0], NULL)
@@ -292,7 +293,8 @@ cdef Strip new_strip(Arena arena, Py_ssize_t columns, bint paired, bint weighted
                      bint omit) except *:
     cdef Py_ssize_t i, width = round_up(columns, LANES)
     cdef Py_ssize_t per_series = 6 + (sizeof(Sums) + 2 * sizeof(Summary)) // sizeof(vec)
-    cdef double* memory = arena.take(per_series * width + 5 * (SERIES_PANEL + 8))
+    cdef Py_ssize_t panel = max(8 * width, <Py_ssize_t>SERIES_PANEL) + 8
+    cdef double* memory = arena.take(per_series * width + 5 * panel)
     cdef Strip strip
     strip.paired, strip.weighted, strip.omit, strip.lines = paired, weighted, omit, NULL
     strip.x = Shift(memory, memory + width, memory + 2 * width)
@@ -300,5 +302,5 @@ cdef Strip new_strip(Arena arena, Py_ssize_t columns, bint paired, bint weighted
     strip.sums = <Sums*>(memory + 6 * width)
     strip.summaries = <Summary*>(strip.sums + width // LANES)
     for i in range(5):
-        strip.panels[i] = memory + per_series * width + i * (SERIES_PANEL + 8)
+        strip.panels[i] = memory + per_series * width + i * panel
     return strip

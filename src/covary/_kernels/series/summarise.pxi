@@ -3,7 +3,7 @@
 
 cdef enum:
     LONG_SERIES = 8192  # rows
-    SERIES_AT_ONCE = 1024
+    CACHED_STRIP = 512  # series whose sums stay in the nearest cache
 
 
 @cython.final
@@ -96,24 +96,27 @@ cdef int answer_series(Table x, Table y, Table weights, bint omit, Answer answer
     job.residuals = y is not None and answer.statistic >= LINE
     job.first_column = job.column = first
     cdef bint by_rows = x.by_rows or (y is not None and y.by_rows)
-    cdef Py_ssize_t k, rows = x.rows, at_once = min(columns, <Py_ssize_t>SERIES_AT_ONCE)
+    cdef Py_ssize_t k, rows = x.rows, at_once = min(columns, <Py_ssize_t>STRIP)
     cdef double cost = 1 + 1.5 * (y is not None) + 2 * (weights is not None)
     cdef double row_cost = cost * (round_up(at_once, LANES) if by_rows else at_once)
     if LONG_SERIES < rows <= LONGEST_TASK and columns >= 16 and not by_rows:
         # Memory comes fastest in long runs.
         job.cut(columns, cost * rows, task_length(columns, cost * rows, 1))
-    elif rows <= LONG_SERIES and columns >= (128 if by_rows else 4 * LANES):
+    elif rows <= (4 * RUN if by_rows and columns <= STRIP else LONG_SERIES) and (
+            columns >= (128 if by_rows else 4 * LANES)):
         cost *= rows + 32
-        k = task_length(columns, cost, min(columns // 2, <Py_ssize_t>STRIP) if by_rows else LANES)
+        k = task_length(columns, cost, min(columns // 2, CACHED_STRIP) if by_rows else LANES)
         job.cut(columns, cost, round_up(k, LANES))
     else:
-        rows = min(task_length(rows, row_cost, RUN if by_rows else SERIES_PANEL), rows)
+        k = RUN + at_once // 4 if by_rows else SERIES_PANEL
+        rows = min(task_length(rows, row_cost, k), rows)
         job.cut(x.rows, row_cost, rows, 16 if at_once < 64 else 4)
         if rows == x.rows:
             job.cut(columns, 0, columns)
-    # A short contiguous series is read in one piece, beside as many others as fit.
-    job.strip_width = (STRIP if by_rows and rows > 2 * PILOT_ROWS else LANES if rows > RUN else
-                       min(SERIES_PANEL // rows // LANES * LANES, <Py_ssize_t>STRIP))
+    if by_rows and rows > 2 * PILOT_ROWS:  # memory comes fastest in whole rows
+        job.strip_width = CACHED_STRIP if rows == x.rows else STRIP
+    else:  # a short contiguous series is read in one piece, beside as many others as fit
+        job.strip_width = LANES if rows > RUN else min(SERIES_PANEL // rows // LANES * LANES, 256)
     cdef Arena arena = Arena()
     job.strips = <Strip*>arena.array(job.threads, sizeof(Strip))
     for k in range(job.threads):
