@@ -203,6 +203,29 @@ def test_several_tasks(shape, mode, layout):
         check(case_of(shape, mode), layout)
 
 
+@pytest.mark.parametrize(
+    ("shape", "mode", "dtype"),
+    [
+        ((67, 513), "weights", np.float64),
+        ((67, 2049), "gaps", np.float32),
+        ((1024, 513), "plain", np.float64),
+        ((1025, 512), "plain", np.float64),
+        ((1025, 515), "weights and gaps", np.float64),
+        ((1100, 259), "weights", np.int64),
+        ((1025, 2048), "plain", np.float32),
+    ],
+)
+def test_series_across_long_rows(shape, mode, dtype):
+    check_series(case_of(shape, mode, dtype), "C")
+
+
+def test_near_perfect_lines_across_long_rows():
+    case = case_of((1025, 515))
+    Y, some = 3 * case.X + 1e-8 * case.Y[::-1], [0, 257, 514]
+    exact = [exact_regression(case.X[:, j], Y[:, j]).mse for j in some]
+    assert_near(covary.fit_line(laid_out(case.X, "C"), Y).mse[some], exact, 1e-6)
+
+
 @pytest.mark.parametrize("columns", around(1024))
 def test_threads_share_one_large_matrix(columns):
     with covary.threads(3):
@@ -210,7 +233,7 @@ def test_threads_share_one_large_matrix(columns):
 
 
 def test_long_series_are_taken_in_groups():
-    rows, columns = np.arange(8200), np.arange(1030)
+    rows, columns = np.arange(8200), np.arange(2060)
     values = (rows[:, None] % 2 * (columns % 100)).astype(np.int8)
     assert_near(covary.var(values, ddof=0), (columns % 100) ** 2 / 4, 1e-12)
 
@@ -342,7 +365,10 @@ def test_projections_of_every_type(dtype):
 
 @pytest.mark.parametrize("layout", ["C", "F"])
 def test_error_and_gradient_of_every_size(layout):
-    tall = [(n, p) for n in [1, 2, *ROWS, 110_001] for p in (1, 2, 3, 4)] + [(4099, 33)]
+    tall = [(n, p) for n in [1, 2, *ROWS, 110_001] for p in (1, 2, 3, 4)] + [
+        (4099, 33),
+        (1025, 515),
+    ]
     for shape in tall + [(37, p) for p in [*COLUMNS, *around(512), 4099]]:
         X, y = case_of(shape).X - 1e6, case_of(shape).y - 1e6
         coef = np.linspace(-1, 2, shape[1])
@@ -377,11 +403,12 @@ def test_the_error_of_a_perfect_fit_whose_first_row_is_its_middle_one(rng):
     assert_near(covary.mse(*arguments), exact_mse(*arguments)[0], 1e-6)
 
 
+@pytest.mark.parametrize("layout", ["C", "F"])
 @pytest.mark.parametrize("mode", ["plain", "weights"])
-def test_descent_steps_of_every_size(mode):
-    for shape in [(37, p) for p in COLUMNS] + [(n, 1300) for n in around(8, 16)]:
+def test_descent_steps_of_every_size(mode, layout):
+    for shape in [(37, p) for p in COLUMNS] + [(n, 1300) for n in [*around(8, 16), 1025]]:
         case = case_of(shape, mode)
-        X, y, rate = case.X - 1e6, case.y - 1e6, 0.05 / shape[1]
+        X, y, rate = laid_out(case.X - 1e6, layout), case.y - 1e6, 0.05 / shape[1]
         path = covary.gradient_descent(
             X, y, learning_rate=rate, tol=0, max_iter=3, history=True, **case.options
         ).history

@@ -73,8 +73,8 @@ cdef void sum_errors(Table table, Table weights, const double* origin, const dou
                      double constant, bint with_gradient, Py_ssize_t row, Py_ssize_t stop,
                      double* gradient, double* errors, double* residuals) noexcept nogil:
     """With r = ([x y] - origin) @ coef + constant, add Σ w r x to `gradient`, and to `errors`
-    Σ w r², Σ w r and the squares of y's term. `residuals` is room for LONG_RUN."""
-    cdef double row_weights[MATVEC_ROWS]  # they come only with a gradient
+    Σ w r², Σ w r and the squares of y's term. `residuals` is room for 2 * LONG_RUN."""
+    cdef double* row_weights = residuals + LONG_RUN
     cdef Matvec forth = Matvec(<char*>origin, <char*>coef, <char*>residuals, NULL, 1, 0, 0, False,
                                True, False, table.rows * table.columns > IN_CACHE, 0)
     cdef Matvec back = forth
@@ -210,7 +210,7 @@ cdef class RowSlope(Slope):
         cdef double cost = (1 + with_gradient) * (table.columns + 4)
         self.prepare(table.rows, table.columns, cost, matvec_task(table, table.rows, cost))
         self.first_sum = 0 if with_gradient else self.width
-        self.running = self.arena.take(self.threads * (self.width + LONG_RUN + GAP))
+        self.running = self.arena.take(self.threads * (self.width + 2 * LONG_RUN + GAP))
 
     cdef double* measure(self) except NULL nogil:
         cdef Py_ssize_t j
@@ -223,7 +223,7 @@ cdef class RowSlope(Slope):
         return sums
 
     cdef void work(self, Task task) noexcept nogil:
-        cdef double* sums = self.running + task.thread * (self.width + LONG_RUN + GAP)
+        cdef double* sums = self.running + task.thread * (self.width + 2 * LONG_RUN + GAP)
         cdef Py_ssize_t first = self.first_sum, size = (self.width + 3 - first) * sizeof(double)
         memset(sums + first, 0, size)
         sum_errors(self.table, self.weights, self.origin, self.coef, self.constant,

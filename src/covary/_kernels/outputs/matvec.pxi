@@ -49,10 +49,11 @@ cdef inline bint goes_by_rows(const Block* block) noexcept nogil:
 
 
 cdef inline Py_ssize_t matvec_height(Table table, bint twice) noexcept nogil:
-    """Rows to take at a time: if they are needed `twice`, so few that they stay in cache."""
+    """Rows to take at a time: if they are needed `twice`, so few that they stay in cache,
+    if runs of a useful length can."""
     if goes_by_rows(table.blocks) and table.by_rows:
         return min(max(MATVEC_PANEL // 2 // table.columns // 8 * 8, 16), 512)
-    if twice:
+    if twice and (table.columns <= 512 or not table.float_runs):
         return min(max(2**16 // table.columns // 64 * 64, 256), MATVEC_ROWS)
     return LONG_RUN if table.float_runs else MATVEC_ROWS
 
@@ -209,15 +210,18 @@ cdef void vector_times_runs(const real** runs, int columns, Py_ssize_t rows,
     cdef vec sums[LANES]
     cdef vec x, share
     cdef double* out = <double*>job.coef
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, ahead, near = min(768 // <int>sizeof(real), rows)
     cdef int j, k, at, count
     for j from 0 <= j < columns by LANES:
         count = lanes_left(columns - j)
         zero_sums(sums, 1, LANES)
         for i from 0 <= i < rows by LANES:
             share = load(<double*>job.per_row + i)  # which is padded with zeros
+            ahead = near if i + near < rows else near + job.onward
             for k in range(LANES):
                 at = j + min(k, count - 1)
+                if job.far:
+                    prefetch(runs[at] + i + ahead)
                 x = load_first_reals(runs[at] + i, lanes_left(rows - i)) - (<double*>job.origin)[at]
                 sums[k] = muladd(share, keep(~equal(share, zero()), x), sums[k])
         store_first(out + j, load_first(out + j, count) + row_totals(sums), count)
