@@ -543,6 +543,14 @@ def test_polars_is_read_without_its_private_names(monkeypatch, columns):
     assert covary.var(frame["tax"]) == covary.var(columns["tax"])
 
 
+def test_a_wide_polars_frame_gives_the_collector_no_work(rng):
+    frame = pl.DataFrame(rng.normal(size=(3, 2000)), orient="row")
+    gc.collect()
+    before = len(gc.get_objects())
+    data = as_data(frame, "X")
+    assert len(gc.get_objects()) - before < data.columns / 10
+
+
 def test_results_do_not_hold_on_to_a_polars_frame(rng):
     X, y = rng.normal(size=(N, 2)), rng.normal(size=N)
     frame = pl.DataFrame(X, ["a", "b"], orient="row")

@@ -185,11 +185,12 @@ def _view_polars(values: Any, columns: int | None) -> list[Block | None]:
     """The public ways to a column take longer than a pass over thousands of its rows, and a
     frame's own Arrow stream joins its chunks. They remain for a release that lacks these names.
     A frame's `to_numpy` uses polars' threads, and so hangs after `fork`."""
+    count = 1 if columns is None else columns
     try:
-        series = [values._s] if columns is None else values._df.get_columns()
-        return _kernels.view_polars(series, _plain_polars_types())
+        series = [values._s].__getitem__ if columns is None else values._df.to_series
+        return _kernels.view_polars(series, count, _plain_polars_types())
     except AttributeError:
-        return [None] * (1 if columns is None else columns)
+        return [None] * count
 
 
 def bare(values: Any) -> Any:

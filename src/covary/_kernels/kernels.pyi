@@ -1,5 +1,6 @@
 """What each build of kernels.pyx (baseline, avx2, avx512) exports."""
 
+from collections.abc import Callable
 from typing import Any
 
 from .._types import Floats
@@ -36,7 +37,9 @@ class WithNulls:
 
 def borrow(capsule: object, table: bool) -> list[Any]: ...
 def unread(blocks: list[Any]) -> list[int]: ...
-def view_polars(columns: list[Any], plain_types: frozenset[type]) -> list[Any]: ...
+def view_polars(
+    series: Callable[[int], Any], count: int, plain_types: frozenset[type]
+) -> list[Any]: ...
 
 # series/
 

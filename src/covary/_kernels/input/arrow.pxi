@@ -5,6 +5,10 @@ from cpython.object cimport PyObject_CallFunctionObjArgs
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.string cimport strchr
 
+cdef extern from "Python.h":
+    bint PyObject_GC_IsTracked(object)
+    void PyObject_GC_UnTrack(void*)
+
 
 cdef struct ArrowSchema:
     const char* format
@@ -144,23 +148,33 @@ def unread(list blocks):
     return [j for j in range(len(blocks)) if blocks[j] is None]
 
 
+cdef inline void hide_from_collector(PyObject* owner) noexcept:
+    """An array's owner can be in no cycle that Python could free, since it does not look inside
+    arrays. Yet a thousand of them would set off collections that take longer than the pass."""
+    if owner and PyObject_GC_IsTracked(<object>owner):
+        PyObject_GC_UnTrack(owner)
+
+
 cdef inline call(function, argument):
     """Under the limited API, the usual call would first pack its argument in a tuple."""
     return PyObject_CallFunctionObjArgs(function, <PyObject*>argument, NULL)
 
 
-def view_polars(list columns, frozenset plain_types):
-    """A block or None for each of polars' compiled series, as `borrow` gives. Asking for an array
-    takes a third of the time of a stream, but hides the nulls."""
+def view_polars(series, Py_ssize_t count, frozenset plain_types):
+    """A block or None for each of polars' compiled `series(j)`, as `borrow` gives. Asking for an
+    array takes a third of the time of a stream, but hides the nulls."""
     cdef list blocks = []
-    if not columns or not hasattr(columns[0], "__arrow_c_stream__"):
-        return [None] * len(columns)  # before polars 1.3, a view of dates can crash
-    null_count, to_view = type(columns[0]).null_count, type(columns[0]).to_numpy_view
-    for column in columns:
+    if not count or not hasattr(kind := type(series(0)), "__arrow_c_stream__"):
+        return [None] * count  # before polars 1.3, a view of dates can crash
+    null_count, to_view = kind.null_count, kind.to_numpy_view
+    for j in range(count):
+        column = call(series, j)
         view = None if call(null_count, column) else call(to_view, column)
         if view is None and type(column.dtype()) in plain_types:  # a stream of objects can abort
             view = borrow(column.__arrow_c_stream__(), False)[0]
         elif not is_readable(view) or (<np.ndarray>view).ndim != 1:
             view = None
+        else:
+            hide_from_collector(np.PyArray_BASE(view))
         blocks.append(view)
     return blocks
