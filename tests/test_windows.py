@@ -85,6 +85,23 @@ def test_rolling_windows_of_every_length(mode, rng):
         check_every_row(windows, sums_from(starts_of(length, 9001)), *data)
 
 
+@pytest.mark.parametrize("layout", ["C", "F"])
+@pytest.mark.parametrize(("n", "columns"), [(1025, 1), (3073, 18), (40_001, 3)])
+def test_by_default_only_whole_windows_have_answers(n, columns, layout, rng):
+    X, Y = rng.integers(-500, 500, (2, n, columns)).astype(float)
+    X[rng.random(X.shape) < 5e-4] = X[0, 0] = Y[n // 2] = np.nan
+    for length in [*LENGTHS, n - 1, n, n + 1]:
+        windows, total_of = covary.rolling(length), sums_from(starts_of(length, n))
+        x, y = laid_out(X + OFFSET, layout), laid_out(Y, layout)
+        found = np.array([windows.mean(x) - OFFSET, windows.var(x), windows.cov(x, y)])
+        for j in {0, columns // 2, columns - 1}:
+            alone, paired = (statistics_from(total_of, X[:, j], b[:, j], None) for b in (X, Y))
+            whole = np.array([alone.n, alone.n, paired.n]) == length
+            expected = np.where(whole, [alone.mean, alone.var, paired.cov], np.nan)
+            assert_near(found[0, :, j], expected[0], 1e-15, OFFSET)
+            assert_near(found[1:, :, j], expected[1:], 1e-10, 500**2)
+
+
 @pytest.mark.parametrize("length", [5, 128, 129, 1025])
 def test_series_of_every_length(length, rng):
     for n in [*range(1, 12), 127, 128, 129, 1024, 1025, 1026, 2047, 2048, 2049, 2050]:

@@ -16,6 +16,7 @@ cdef class WindowJob(Job):
     cdef Reach reach
     cdef Options options
     cdef bint omit, general, sliding, has_middles, marked
+    cdef bint whole_only  # whether a window that lacks a row has no answer, so none is counted
     cdef Py_ssize_t steps, segment, tail  # the rows of a run, a segment and a regular tail
     cdef Py_ssize_t columns, stretch, stretches  # a task has so many columns, and a stretch of rows
     cdef Scanner** scanners  # one per thread
@@ -84,22 +85,25 @@ cdef class WindowJob(Job):
         return scanner
 
     cdef void work(self, Task task) noexcept nogil:
-        cdef Py_ssize_t column = task.start // self.stretches * self.columns
-        cdef Py_ssize_t stop = min(column + self.columns, self.x.columns)
+        cdef Py_ssize_t column, first_column = task.start // self.stretches * self.columns
+        cdef Py_ssize_t stop_column = min(first_column + self.columns, self.x.columns)
+        cdef Py_ssize_t first = task.start % self.stretches * self.stretch
+        cdef Py_ssize_t stop = min(first + self.stretch, self.x.rows)
+        cdef Py_ssize_t answered = max(first, min(self.whole_only * (self.reach.rows - 1), stop))
         cdef Py_ssize_t together = COLUMNS_TOGETHER if self.x.by_rows else 1
         cdef Scanner* scanner = self.scanners[task.thread]
-        while column < stop:
-            self.deal(scanner, column, min(column + together, stop),
-                      task.start % self.stretches * self.stretch)
-            column += together
-            if scanner.tile.count and (self.x.by_rows or column == stop):
+        for column from first_column <= column < stop_column * (answered < stop) by together:
+            self.deal(scanner, column, min(column + together, stop_column),
+                      answered - answered % self.steps, stop)
+            if scanner.tile.count and (self.x.by_rows or column + 1 == stop_column):
                 self.do_tile(scanner)
+        for column in range(first_column, stop_column):
+            fill_with(NAN, self.answer.data + column * self.x.rows + first, answered - first)
 
     cdef void deal(self, Scanner* scanner, Py_ssize_t first_column, Py_ssize_t stop_column,
-                   Py_ssize_t first) noexcept nogil:
+                   Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
         """Cut a stretch of some columns into runs, and deal those out to the lanes."""
         cdef Py_ssize_t column, last, last_start, ring = scanner.queues[0].ring
-        cdef Py_ssize_t stop = min(first + self.stretch, self.x.rows)
         cdef Tile* tile = &scanner.tile
         cdef Queue* queue
         cdef Lane run = Lane(0, start_of(self.reach, first), 0, 0, 0, 0, 0, 0)
@@ -184,7 +188,7 @@ cdef class WindowJob(Job):
                 queue.extremes_stop = run.first + run.length
             if run.wanted:
                 wanted = True
-                all_full &= run.first + 1 - self.reach.rows >= queue.gaps_stop
+                all_full &= self.whole_only or run.first + 1 - self.reach.rows >= queue.gaps_stop
                 if run.start < queue.extremes_stop:
                     self.mark(run)
         if self.has_middles:
@@ -238,11 +242,15 @@ cpdef scan_windows(Table x, Table y, Table weights, fades, bint omit, Answer ans
     cdef WindowJob job = WindowJob.__new__(WindowJob)
     cdef Py_ssize_t n = x.rows, mark_bytes = x.columns * divide_up(n, MARK)
     assert answer.size == n * x.columns
-    job.x, job.y, job.weights, job.omit, job.answer = x, y, weights, omit, answer
+    job.x, job.y, job.weights, job.answer = x, y, weights, answer
     job.rates = None if type(fades) is float else fades
-    job.options = Options(splat(fades if type(fades) is float else 1), from_bits(splat_word(-omit)),
-                          weights is not None, job.rates is not None)
     job.reach = reach_of(min(longest, n), starts, n, fades is not None)
+    job.whole_only = weights is fades is starts is None and answer.fields == 1 and (
+        answer.min_count >= job.reach.rows)
+    job.omit = omit and not job.whole_only
+    job.options = Options(splat(fades if type(fades) is float else 1),
+                          from_bits(splat_word(-job.omit)), weights is not None,
+                          job.rates is not None)
     job.sliding = starts is not None or longest < n
     job.size_runs()
     job.plan()
