@@ -178,6 +178,14 @@ def test_weights_of_every_type(dtype):
         assert_near(covary.var(case.X, weights=given), matrix.diagonal(), 1e-12)
 
 
+def test_int64_of_every_size_is_rounded_once(rng):
+    values = rng.integers(-(2**63), 2**63, 6400) >> np.arange(6400) % 64
+    values[:4] = -(2**63), 2**63 - 1, 2**53 + 1, -(2**32)
+    for layout in ["C", "strided"]:
+        row = laid_out(values, layout)[None]
+        assert_near(covary.mean(row), values.astype(float), 0)
+
+
 def test_every_float16_is_decoded():
     values = np.arange(2**16, dtype=np.uint16).view(np.float16)
     assert_near(covary.mean(values[None]), values.tolist(), 0)

@@ -91,6 +91,8 @@ OP vec muladd(vec a, vec b, vec c) { return X86(fmadd_pd)(a, b, c); }
 OP fvec muladd_float(fvec a, fvec b, fvec c) { return X86(fmadd_ps)(a, b, c); }
 OP vec root(vec v) { return X86(sqrt_pd)(v); }
 OP vec load_floats(const float *p) { return X86(cvtps_pd)(*(const half_fvec *)p); }
+OP vec lesser(vec a, vec b) { return X86(min_pd)(b, a); }
+OP vec greater(vec a, vec b) { return X86(max_pd)(b, a); }
 #else
 #if LANES == 2 && defined(__aarch64__)
 #include <arm_neon.h>
@@ -124,20 +126,26 @@ OP mask lanes_in(int bits) { return bits; }
 OP int any_lane(mask m) { return m != 0; }
 #else
 #define FOR_FIRST(n) for (int i = 0; i < LANES; i++) if (i < (n))
+typedef words mask;
 #if LANES == 4
 #define FIRST(n) ((__m256i)((words){0, 1, 2, 3} < (n)))
-#define FIRST_FLOATS(n) _mm_cmpgt_epi32(_mm_set1_epi32(n), _mm_setr_epi32(0, 1, 2, 3))
+#define FIRST_FLOATS(n) _mm256_cmpgt_epi32(_mm256_set1_epi32(n), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7))
 OP vec load_first(const double *p, int n) { return n == LANES ? load(p) : (vec)_mm256_maskload_pd(p, FIRST(n)); }
-OP vec load_first_floats(const float *p, int n) { return n == LANES ? load_floats(p) : (vec)_mm256_cvtps_pd(_mm_maskload_ps(p, FIRST_FLOATS(n))); }
+OP vec load_first_floats(const float *p, int n) { return n == LANES ? load_floats(p) : (vec)_mm256_cvtps_pd(_mm_maskload_ps(p, _mm256_castsi256_si128(FIRST_FLOATS(n)))); }
+OP fvec load_first_singles(const float *p, int n) { return n == FLOAT_LANES ? *(const fvec *)p : (fvec)_mm256_maskload_ps(p, FIRST_FLOATS(n)); }
+OP vec choose(mask m, vec a, vec b) { return _mm256_blendv_pd(b, a, from_bits(m)); }
+OP int any_lane(mask m) { return _mm256_movemask_pd(from_bits(m)) != 0; }
 #else
 OP vec load_first(const double *p, int n) { vec v = {0}; if (n == LANES) return load(p); FOR_FIRST(n) AT(v, i) = p[i]; return v; }
 OP vec load_first_floats(const float *p, int n) { vec v = {0}; if (n == LANES) return load_floats(p); FOR_FIRST(n) AT(v, i) = p[i]; return v; }
-#endif
 OP fvec load_first_singles(const float *p, int n) { fvec v = {0}; if (n == FLOAT_LANES) return *(const fvec *)p; for (int i = 0; i < FLOAT_LANES; i++) if (i < n) AT(v, i) = p[i]; return v; }
+OP vec choose(mask m, vec a, vec b) { return from_bits((m & to_bits(a)) | (~m & to_bits(b))); }
+OP int any_lane(mask m) { long long any = 0; FOR_FIRST(LANES) any |= AT(m, i); return any != 0; }
+#endif
+/* AVX2 has masked stores, but AMD's cores microcode them. */
 OP void store_first(double *p, vec v, int n) { if (n == LANES) store(p, v); else FOR_FIRST(n) p[i] = AT(v, i); }
 OP void store_first_floats(float *p, vec v, int n) { FOR_FIRST(n) p[i] = (float)AT(v, i); }
-OP void store_first_singles(float *p, fvec v, int n) { for (int i = 0; i < FLOAT_LANES; i++) if (i < n) p[i] = AT(v, i); }
-typedef words mask;
+OP void store_first_singles(float *p, fvec v, int n) { if (n == FLOAT_LANES) *(fvec *)p = v; else for (int i = 0; i < FLOAT_LANES; i++) if (i < n) p[i] = AT(v, i); }
 #if LANES == 2 && defined(__SSE2__) /* where GCC 12 crashes on the plain form */
 #include <emmintrin.h>
 OP mask less(vec a, vec b) { return to_bits(_mm_cmplt_pd(a, b)); }
@@ -148,8 +156,21 @@ OP mask equal(vec a, vec b) { return TRUTH(a == b); }
 #endif
 OP mask lanes_in(int bits) { words bit; FOR_FIRST(LANES) AT(bit, i) = 1 << i; return TRUTH((bit & bits) == bit); }
 OP vec keep(mask m, vec v) { return from_bits(m & to_bits(v)); }
-OP vec choose(mask m, vec a, vec b) { return from_bits((m & to_bits(a)) | (~m & to_bits(b))); }
-OP int any_lane(mask m) { long long any = 0; FOR_FIRST(LANES) any |= AT(m, i); return any != 0; }
+#endif
+
+#ifndef X86
+OP vec lesser(vec a, vec b) { return choose(less(b, a), b, a); }
+OP vec greater(vec a, vec b) { return choose(less(a, b), b, a); }
+#endif
+
+#if LANES == 4 /* AVX2 cannot convert int64, so each half becomes the fraction of a power of two. */
+OP vec from_integers(words m) {
+    words high = (words)_mm256_srli_epi64((__m256i)m, 32) ^ to_bits(splat(0x1p84 + 0x1p63));
+    words low = (words)_mm256_blend_epi32((__m256i)m, (__m256i)splat(0x1p52), 0xaa);
+    return (from_bits(high) - (0x1p84 + 0x1p63 + 0x1p52)) + from_bits(low);
+}
+#else
+OP vec from_integers(words m) { return CONVERT(m, vec); }
 #endif
 
 #endif

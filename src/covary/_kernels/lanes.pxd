@@ -29,6 +29,8 @@ cdef extern from "lanes.h" nogil:
     vec muladd(vec, vec, vec)
     fvec muladd_float(fvec, fvec, fvec)
     vec root(vec)
+    vec lesser(vec a, vec b)  # NaN where a is
+    vec greater(vec a, vec b)  # NaN where a is
     vec evens(vec, vec, int step)
     vec odds(vec, vec, int step)
     vec lane_numbers()
@@ -42,6 +44,7 @@ cdef extern from "lanes.h" nogil:
     words splat_word(long long)
     words to_bits(vec)
     vec from_bits(words)
+    vec from_integers(words)
     void prefetch(const void*)
 
 
@@ -55,16 +58,6 @@ cdef inline bint has_lane(mask lanes, int k) noexcept nogil:
 
 cdef inline vec magnitude(vec v) noexcept nogil:
     return from_bits(to_bits(v) & ~to_bits(splat(-0.0)))
-
-
-cdef inline vec lesser(vec a, vec b) noexcept nogil:
-    """The minimum; NaN where a is."""
-    return choose(less(b, a), b, a)
-
-
-cdef inline vec greater(vec a, vec b) noexcept nogil:
-    """The maximum; NaN where a is."""
-    return choose(less(a, b), b, a)
 
 
 cdef inline mask positive(vec v) noexcept nogil:

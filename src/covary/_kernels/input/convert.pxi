@@ -51,15 +51,16 @@ cdef inline double from_half(uint32_t half) noexcept nogil:
 
 cdef inline vec widened(const stored* values, Py_ssize_t stride, int count) noexcept nogil:
     """At most LANES values."""
-    cdef vec v = zero(), bits
+    cdef vec v = zero()
     cdef int k
     if stored is int64_t:
-        if count < LANES and stride == sizeof(int64_t):
-            bits = load_first(<const double*>values, count)
-            values, count = <const int64_t*>&bits, LANES
-    for k in range(count):
-        (<double*>&v)[k] = <double>(<const stored*>(<const char*>values + k * stride))[0]
-    return v
+        return from_integers(to_bits(
+            load_first(<const double*>values, count) if stride == sizeof(int64_t) else
+            widened(<const double*>values, stride, count)))
+    else:
+        for k in range(count):
+            (<double*>&v)[k] = <double>(<const stored*>(<const char*>values + k * stride))[0]
+        return v
 
 
 cdef inline mask may_be_rounded(const stored* values, vec v) noexcept nogil:

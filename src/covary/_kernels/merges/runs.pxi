@@ -160,6 +160,19 @@ cdef inline void copy_singly(const real** lanes, Py_ssize_t stride, Py_ssize_t f
         store(panel + i * LANES, load_reals(&values[0]))
 
 
+cdef inline void blend_groups(const real** starts, const mask* from_group, Py_ssize_t groups,
+                              Py_ssize_t stride, Py_ssize_t first, Py_ssize_t stop,
+                              double* panel) noexcept nogil:
+    cdef Py_ssize_t i, k
+    cdef vec row
+    for i in range(first, stop):
+        row = load_reals(starts[0] + i * stride)
+        for k in range(1, groups):
+            row = choose(from_group[k], load_reals(starts[k] + i * stride), row)
+        prefetch(starts[groups - 1] + (i + stop) * stride)
+        store(panel + i * LANES, row)
+
+
 cdef void copy_steps(const real** lanes, Py_ssize_t stride, Py_ssize_t first, Py_ssize_t stop,
                      double* panel) noexcept nogil:
     """Copy whole vectors where they lie along a lane, or across groups of neighbouring lanes."""
@@ -167,7 +180,6 @@ cdef void copy_steps(const real** lanes, Py_ssize_t stride, Py_ssize_t first, Py
     cdef const real* starts[LANES]
     cdef mask from_group[LANES]
     cdef vec square[LANES]
-    cdef vec row
     if stride == 1 and stop - first >= LANES:
         memcpy(starts, lanes, sizeof(starts))
         for i from first <= i < stop by LANES:
@@ -185,12 +197,12 @@ cdef void copy_steps(const real** lanes, Py_ssize_t stride, Py_ssize_t first, Py
     if groups <= LANES // 2 + 1 and stride > 1 and stop - first > LANES:
         step = LANES // 2  # a vector spills into so many of the rows around
         copy_singly(lanes, stride, first, first + step, panel)
-        for i in range(first + step, stop - step):
-            row = load_reals(starts[0] + i * stride)
-            for k in range(1, groups):
-                row = choose(from_group[k], load_reals(starts[k] + i * stride), row)
-            prefetch(starts[groups - 1] + (i + stop) * stride)
-            store(panel + i * LANES, row)
+        if groups == 1:
+            blend_groups(&starts[0], from_group, 1, stride, first + step, stop - step, panel)
+        elif groups == 2:
+            blend_groups(&starts[0], from_group, 2, stride, first + step, stop - step, panel)
+        else:
+            blend_groups(&starts[0], from_group, groups, stride, first + step, stop - step, panel)
         first = stop - step
     copy_singly(lanes, stride, first, stop, panel)
 

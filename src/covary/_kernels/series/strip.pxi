@@ -201,7 +201,7 @@ cdef void guess_centres(Table x, Table y, Table weights, Strip* strip) noexcept 
     # Short series are about to be read whole, and their first rows start that stream.
     cdef Py_ssize_t row = strip.row + ((strip.rows - rows) // 2 if strip.rows > RUN else 0)
     strip.held = not strip.along and strip.rows <= (
-        rows if x.by_rows else min(panel_rows(width), <Py_ssize_t>RUN))
+        rows if needs_no_panel(x) else min(panel_rows(width), <Py_ssize_t>RUN))
     cdef Py_ssize_t height = strip.rows if strip.held else rows
     strip.held &= not read_strip(x, strip, no_shift(), row, height, 0, strip.columns, width,
                                  strip.panels[0], NULL)

@@ -67,33 +67,44 @@ cdef void copy_lanes(const real** lanes, Py_ssize_t stride, const Py_ssize_t* fi
         step = stop
 
 
-cdef mask from_integers(double* panel, Py_ssize_t steps) noexcept nogil:
-    """Convert the bits of int64, as the fraction of 2**52. Return the lanes too large for that."""
-    cdef words bits, changes = splat_word(0), fraction = splat_word((1LL << 52) - 1)
-    cdef vec middle = splat(3 * 2.0 ** 51)
+cdef mask convert_integers(double* panel, Py_ssize_t steps) noexcept nogil:
+    """From the bits of int64. Return the lanes that may have been rounded."""
+    cdef vec value, largest = zero()
     cdef Py_ssize_t i
     for i in range(steps):
-        bits = to_bits(load(panel + i * LANES))
-        changes |= bits ^ (bits >> 1)  # in a small number, the top bits all repeat the sign
-        store(panel + i * LANES, from_bits((bits & fraction) ^ to_bits(middle)) - middle)
-    return ~equal(from_bits((changes >> 51) + to_bits(splat(1))), splat(1))
+        value = from_integers(to_bits(load(panel + i * LANES)))
+        store(panel + i * LANES, value)
+        largest = greater(largest, magnitude(value))
+    return may_be_rounded(<const int64_t*>NULL, largest)
 
 
-cdef inline words far_exponents(vec size) noexcept nogil:
-    """The three top bits are 0 for NaN, for 0, and for sizes within 2**±256."""
-    return to_bits(keep(positive(size), from_bits(to_bits(size) - to_bits(splat(2.0 ** -256)))))
+cdef inline words distance(vec value) noexcept nogil:
+    """The two bits below the sign are 0 for sizes within 2**±256."""
+    return to_bits(value) - to_bits(splat(2.0 ** -256))
+
+
+cdef inline mask is_far(words distances) noexcept nogil:
+    return ~equal(from_bits(distances & splat_word(3LL << 61)), zero())
 
 
 cdef void screen(const double* panel, Py_ssize_t steps, Findings* found) noexcept nogil:
-    cdef words exponents = splat_word(0)
-    cdef vec a, b, sizes = zero()
+    """At a glance zeros and NaN look extreme, so anything that does gets a second look."""
+    cdef words distances = splat_word(0)
+    cdef vec value
+    cdef mask numbers = positive(splat(1))
     cdef Py_ssize_t i
-    for i in range((steps + 1) // 2):  # from both ends, since each sum waits for the last
-        a, b = magnitude(load(panel + i * LANES)), magnitude(load(panel + (steps - 1 - i) * LANES))
-        sizes += a + b
-        exponents |= far_exponents(a) | far_exponents(b)
-    found.gaps |= ~is_number(sizes)
-    found.extreme |= ~equal(from_bits(exponents >> 61), zero())
+    for i in range((steps + 1) // 2):
+        distances |= distance(load(panel + i * LANES)) | distance(
+            load(panel + (steps - 1 - i) * LANES))
+    if not any_lane(is_far(distances)):
+        return
+    distances = splat_word(0)
+    for i in range(steps):
+        value = load(panel + i * LANES)
+        numbers &= is_number(value)
+        distances |= to_bits(keep(positive(magnitude(value)), from_bits(distance(value))))
+    found.gaps |= ~numbers
+    found.extreme |= is_far(distances)
 
 
 cdef void read_lanes(Table table, const Tile* tile, const Py_ssize_t* first, Py_ssize_t steps,
@@ -124,7 +135,7 @@ cdef void read_lanes(Table table, const Tile* tile, const Py_ssize_t* first, Py_
     else:
         copy_lanes(<const double**>lanes, patch.row_stride // 8, first, table.rows, steps, panel)
     if kind == INT64:
-        rounded = from_integers(panel, steps)
+        rounded = convert_integers(panel, steps)
     if found:
         found.extreme |= rounded
         if kind != INT64:
