@@ -477,3 +477,13 @@ def single_precision(columns, mode):
 def test_float32_products(columns, mode):
     case, expected = single_precision(columns, mode)
     assert_near(covary.pca(case.X, **case.options).explained_variance, expected, 1e-4)
+
+
+@pytest.mark.parametrize("layout", ["C", "F"])
+def test_products_of_the_rows_of_wide_data(layout):
+    for rows in [*range(17, 24), *around(120, 128, 240)]:
+        X = case_of((rows, 1030)).X
+        deviations, axes = (part[:3] for part in slow_pca(X))
+        fit = covary.pca(laid_out(X, layout), 3)
+        assert_near(np.sqrt(fit.explained_variance), deviations, 1e-12)
+        assert_near(abs(fit.components), abs(axes), 1e-9, 1)

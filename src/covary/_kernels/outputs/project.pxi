@@ -104,12 +104,14 @@ cdef class ProjectJob(Job):
         cdef Patch first, out = self.out
         cdef Lookahead ahead
         cdef double* panel = self.panels[task.thread]
+        if self.route >= TILES:
+            ahead = self.aheads[task.thread]
         for i from task.start <= i < task.stop by self.height:
             out.data, out.rows = self.out.data + i * out.row_stride, min(self.height, task.stop - i)
             if self.route < TILES:
                 self.fill_by_vectors(self.row + i, out, panel)
             else:
-                ahead, rows = self.aheads[task.thread], min(self.height, task.stop - i - out.rows)
+                rows = min(self.height, task.stop - i - out.rows)
                 look_ahead(&ahead, self.table, self.row + i + out.rows, rows)
                 self.fill_by_tiles(self.row + i, out, panel, &ahead)
             if self.checked:  # a value that is not finite spoils every output of its row

@@ -29,7 +29,7 @@ cdef class Products(BlockSums):
         cdef Py_ssize_t kept = derived or (3 * p if pairwise else p)
         cdef double cost = p + 12 + p * (4 * p if pairwise else 2 * derived or p / 2.0) / 5.0
         cdef Py_ssize_t longest = round_up(<Py_ssize_t>(2**30 / cost) + 1, 256)
-        if p <= FEW_COLUMNS and n >= 96 and not (derived or pairwise or single):
+        if dots_are_faster(p) and n >= 96 and not (derived or pairwise or single):
             self.by_dots, cost = True, 2 + 1.5 * p + p * p / 10.0
         if kept <= 64 or (kept <= 1024 and n >= kept * max(kept // 16, 8)):
             # Each task has its own matrix, so give it enough rows to be worth one.

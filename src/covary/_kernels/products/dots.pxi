@@ -2,10 +2,14 @@
 # and compute one triangle only.
 
 cdef enum:
-    FEW_COLUMNS = LANES + 3
     DOT_ROWS = 256
     DOT_STEP = DOT_ROWS + 8  # from one column to the next
     SQUARE = 3 + (LANES == 8)  # columns a side, whose sums and values fill the registers
+
+
+cdef inline bint dots_are_faster(Py_ssize_t columns) noexcept nogil:
+    """Eight columns fill their tiles, but a ninth adds tiles that are mostly padding."""
+    return columns <= LANES + 3 or columns == 9
 
 
 cdef inline void add_dots_of(const double* left, const double* right, Py_ssize_t rows, int width,

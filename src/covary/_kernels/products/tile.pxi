@@ -1,5 +1,7 @@
 # The register tile that every matrix product is made of: LANES rows by a few vectors.
 
+from cpython.pyport cimport PY_SSIZE_T_MAX
+
 ctypedef fused vector:
     vec
     fvec
@@ -18,15 +20,18 @@ cdef struct Product:
 
 
 cdef struct Lookahead:
-    # Cache lines that the next block of rows will need. Tiles fetch one at each step, so that
-    # memory and arithmetic overlap. The list is followed by room for a tile's depth.
+    # Cache lines that the next block of rows will need, followed by room for a tile's depth.
+    # Tiles fetch them at an even pace, so that memory and arithmetic overlap throughout.
     const char** lines
     Py_ssize_t next, count, capacity
+    Py_ssize_t pace  # steps to a line
+    Py_ssize_t steps  # taken in this block, which set the next one's pace
 
 
 cdef Lookahead new_lookahead(Arena arena, Py_ssize_t values, Py_ssize_t depth) except *:
     cdef Lookahead ahead
     ahead.next, ahead.count, ahead.capacity = 0, 0, min(values // 4, 8192) if values else 0
+    ahead.pace, ahead.steps = depth, 0
     ahead.lines = <const char**>arena.take(ahead.capacity + depth)
     for i in range(ahead.capacity + depth):  # to fetch NULL would take a walk of the page tables
         ahead.lines[i] = <const char*>ahead.lines
@@ -53,7 +58,8 @@ cdef void look_ahead(Lookahead* ahead, Table table, Py_ssize_t row, Py_ssize_t r
                 out[count + i] = patch.data + k * gap + i * CACHE_LINE
             count += max(lines, 0)
         j += patch.columns
-    ahead.next, ahead.count = 0, count
+    ahead.pace = max(ahead.steps // count, 1) if count else PY_SSIZE_T_MAX
+    ahead.next, ahead.count, ahead.steps = 0, count, 0
 
 
 cdef inline const char** take_lines(Lookahead* ahead, Py_ssize_t count) noexcept nogil:
@@ -65,30 +71,37 @@ cdef inline const char** take_lines(Lookahead* ahead, Py_ssize_t count) noexcept
 cdef inline void multiply_tile(const void* a, const vector* b, Product shape, int height,
                                int vectors, Lookahead* ahead, vector* sums) noexcept nogil:
     """Leave the products in rows of TILE_VECTORS sums."""
-    cdef const char** lines = take_lines(ahead, shape.depth)
+    cdef const char** first_line = take_lines(ahead, 0)
+    cdef const char** line = first_line
+    cdef const char* column = <const char*>a
     cdef vector row[TILE_VECTORS]
     cdef vector factor
     cdef int i, j, at
-    cdef Py_ssize_t d
+    cdef Py_ssize_t _, pace = ahead.pace, left = shape.depth
     for i in range(height):
         for j in range(vectors):
             if vector is vec:
                 sums[i * TILE_VECTORS + j] = zero()
             else:
                 sums[i * TILE_VECTORS + j] = splat_float(0)
-    for d in range(shape.depth):
-        prefetch(lines[d])
-        for j in range(vectors):
-            row[j] = b[d * shape.b_depth + j * shape.b_vector]
-        for i in range(height):
+    while left > 0:
+        prefetch(line[0])
+        for _ in range(min(pace, left)):
             for j in range(vectors):
-                at = i * TILE_VECTORS + j
-                if vector is vec:
-                    factor = splat((<const double*>a)[i * shape.a_row + d * shape.a_depth])
-                    sums[at] = muladd(factor, row[j], sums[at])
-                else:
-                    factor = splat_float((<const float*>a)[i * shape.a_row + d * shape.a_depth])
-                    sums[at] = muladd_float(factor, row[j], sums[at])
+                row[j] = b[j * shape.b_vector]
+            for i in range(height):
+                for j in range(vectors):
+                    at = i * TILE_VECTORS + j
+                    if vector is vec:
+                        factor = splat((<const double*>column)[i * shape.a_row])
+                        sums[at] = muladd(factor, row[j], sums[at])
+                    else:
+                        factor = splat_float((<const float*>column)[i * shape.a_row])
+                        sums[at] = muladd_float(factor, row[j], sums[at])
+            b, column = b + shape.b_depth, column + shape.a_depth * (8 if vector is vec else 4)
+        line, left = line + 1, left - pace
+    take_lines(ahead, line - first_line)
+    ahead.steps += shape.depth
 
 
 cdef inline void tile(const void* a, const vector* b, double* c, Product shape, int height,
@@ -138,12 +151,14 @@ cdef void multiply_rows(const double* panel, Py_ssize_t width, Py_ssize_t rows, 
                         Lookahead* ahead) noexcept nogil:
     """out = panel @ matrix, with `rows` and `columns` rounded up to whole vectors. The matrix's
     rows are padded to PADDING."""
-    cdef Product shape = Product(depth, width, 1, round_up(columns, PADDING) // LANES, 1, out_width,
-                                 False)
-    cdef Py_ssize_t i, vectors, j = 0
-    while j * LANES < columns:
-        vectors = tile_vectors(divide_up(columns, LANES) - j)
-        for i from 0 <= i < rows by LANES:
-            tile_of(panel + i * width, matrix + j, out + i * out_width + j * LANES, shape, LANES,
-                    vectors, ahead)
-        j += vectors
+    cdef Py_ssize_t i, j, vectors, step = round_up(columns, PADDING) // LANES
+    cdef Py_ssize_t done, band = 128  # rows of the matrix, which stay in the nearest cache
+    cdef Product shape
+    for done from 0 <= done < depth by band:
+        shape, j = Product(min(band, depth - done), width, 1, step, 1, out_width, done > 0), 0
+        while j * LANES < columns:
+            vectors = tile_vectors(divide_up(columns, LANES) - j)
+            for i from 0 <= i < rows by LANES:
+                tile_of(panel + i * width + done, matrix + done * step + j,
+                        out + i * out_width + j * LANES, shape, LANES, vectors, ahead)
+            j += vectors

@@ -7,27 +7,29 @@ cdef enum:
 cdef void add_row_products(const double* panel, Py_ssize_t width, Py_ssize_t depth,
                            Py_ssize_t first, Py_ssize_t stop, Py_ssize_t rows, double* out,
                            Py_ssize_t out_width) noexcept nogil:
-    """Add some rows of the upper triangle of panel @ panel.T. Both are padded to four rows."""
-    cdef Py_ssize_t i, j, d, left
-    cdef vec sums[16]
-    cdef double found[16]
+    """Add some rows of the upper triangle of panel @ panel.T. Both are padded to a multiple of four
+    rows, and the panel has four more."""
+    cdef Py_ssize_t i, j, d, left, right
+    cdef vec sums[4 * SQUARE]
+    cdef double found[4 * SQUARE]
     cdef int a, b
-    for left in range(first, rows, 128):  # so many rows stay in the second cache
-        for i in range(first, min(stop, left + 128), 4):
-            for j in range(max(i, left), min(rows, left + 128), 4):
-                for a in range(16):
+    for left in range(first, rows, 120):  # so many rows stay in the second cache
+        right = min(rows, left + 120)
+        for i in range(first, min(stop, right), 4):
+            for j from max(i, left) <= j < right by SQUARE:
+                for a in range(4 * SQUARE):
                     sums[a] = zero()
                 for d from 0 <= d < depth by LANES:
                     for a in range(4):
-                        for b in range(4):
-                            sums[4 * a + b] = muladd(
+                        for b in range(SQUARE):
+                            sums[4 * b + a] = muladd(
                                 load(panel + (i + a) * width + d),
-                                load(panel + (j + b) * width + d), sums[4 * a + b])
-                for a in range(16 // LANES):
+                                load(panel + (j + b) * width + d), sums[4 * b + a])
+                for a in range(4 * SQUARE // LANES):
                     store(found + a * LANES, totals(sums + a * LANES))
-                for a in range(4):
-                    for b in range(4):
-                        out[(i + a) * out_width + j + b] += found[4 * a + b]
+                for b in range(min(right - j, <Py_ssize_t>SQUARE)):
+                    for a in range(4):
+                        out[(i + a) * out_width + j + b] += found[4 * b + a]
 
 
 cdef class WideJob(Job):
@@ -77,7 +79,7 @@ cdef class RowProducts(WideJob):
     cdef double* out
 
     cdef void work(self, Task task) noexcept nogil:
-        cdef double* panel = self.panels + task.thread * self.padded * (DEPTH + 8)
+        cdef double* panel = self.panels + task.thread * (self.padded + 4) * (DEPTH + 8)
         cdef Py_ssize_t j, columns
         for j from self.column <= j < self.stop by DEPTH:
             columns = min(self.stop - j, <Py_ssize_t>DEPTH)
@@ -101,7 +103,8 @@ def wide_products(Table table not None, roots, shift, factors, Py_ssize_t p):
     job.padded = round_up(n, 4)
     result = zeros(job.padded * job.padded)
     cdef Arena arena = Arena()
-    job.panels, job.out = arena.zeros(job.threads * job.padded * (DEPTH + 8)), doubles(result, 0)
+    job.panels = arena.zeros(job.threads * (job.padded + 4) * (DEPTH + 8))
+    job.out = doubles(result, 0)
     while job.stop < p:
         job.column, job.stop = job.stop, min(job.stop + step, p)
         job.run()
