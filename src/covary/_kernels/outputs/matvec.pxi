@@ -180,19 +180,16 @@ cdef inline void runs_times_vectors(const real** runs, int columns, Py_ssize_t r
         combine_runs(runs, columns, rows - rest, rest, 0, down // 2, &job, vectors, like)
 
 
-cdef void vector_times_rows(const real* values, const Patch* patch,
-                            const Matvec* job) noexcept nogil:
+cdef inline void add_band(const real* values, Py_ssize_t stride, Py_ssize_t rows,
+                          Py_ssize_t columns, const double* shares, bint all_count,
+                          Matvec job) noexcept nogil:
     cdef vec sums[4]  # separate chains hide the latency of each
-    cdef Py_ssize_t i, j, rows = patch.rows, stride = patch.row_stride // <int>sizeof(real)
-    cdef const double* shares = <double*>job.per_row
     cdef double* out = <double*>job.coef
+    cdef Py_ssize_t i, j
     cdef vec origin
     cdef int k, count
-    cdef bint all_count = rows % 4 == 0
-    for i in range(rows):
-        all_count &= shares[i] != 0
-    for j from 0 <= j < patch.columns by LANES:
-        count = lanes_left(patch.columns - j)
+    for j from 0 <= j < columns by LANES:
+        count = lanes_left(columns - j)
         origin = load_first(<double*>job.origin + j, count)
         zero_sums(sums, 1, 4)
         for i in range(0, rows, 4):
@@ -202,6 +199,24 @@ cdef void vector_times_rows(const real* values, const Patch* patch,
                                      - origin, splat(shares[i + k]), sums[k])
         store_first(out + j, load_first(out + j, count) + (sums[0] + sums[1]) + (sums[2] + sums[3]),
                     count)
+
+
+cdef void vector_times_rows(const real* values, const Patch* patch,
+                            const Matvec* job) noexcept nogil:
+    """Long rows go four at a time, since more may all compete for one cache set."""
+    cdef Py_ssize_t i, done = 0, stride = patch.row_stride // <int>sizeof(real)
+    cdef const double* shares = <double*>job.per_row
+    cdef double four[4]
+    cdef bint all_count = True
+    for i in range(patch.rows):
+        all_count &= shares[i] != 0
+    while all_count and patch.columns >= 96 and done + 4 <= patch.rows:
+        memcpy(four, shares + done, sizeof(four))
+        add_band(values + done * stride, stride, 4, patch.columns, four, True, job[0])
+        done += 4
+    if done < patch.rows:
+        add_band(values + done * stride, stride, patch.rows - done, patch.columns, shares + done,
+                 all_count and patch.rows % 4 == 0, job[0])
 
 
 cdef void vector_times_runs(const real** runs, int columns, Py_ssize_t rows,
