@@ -131,7 +131,7 @@ def test_expanding_windows(mode, rng):
 def test_half_lives_of_every_size(mode, timed, rng):
     data = whole_numbers(rng, 2100, mode)
     times = rng.integers(3, size=2100).cumsum() if timed else np.arange(2100)
-    for halflife in [1, 9, 9.2, 103, 1e18]:
+    for halflife in [1, 4.5, 4.6, 9, 9.2, 103, 1e18]:
         windows = covary.ewm(halflife, times=times if timed else None)
         check_every_row(windows, faded_sums(times, halflife), *data)
 

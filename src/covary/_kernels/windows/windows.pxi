@@ -5,7 +5,8 @@ cdef enum:
     MARK = 256  # rows that are marked together
     CACHED_VALUES = 1 << 16  # up to which nothing need be fetched ahead
 
-# At this rate a run's first row has 2**-14 of its weight left at the end, enough for an origin.
+# At this rate the longest run's first row has 2**-14 of its weight left at the end, which is enough
+# for an origin. Faster rates take shorter runs.
 cdef double FASTEST_FADING = 2.0 ** (-14.0 / MOST_STEPS)
 
 
@@ -26,13 +27,14 @@ cdef class WindowJob(Job):
         """A long window is some whole runs and a few rows, and a run is some whole short ones.
         Long runs cost less to set up, but short ones fill the lanes sooner, and fit the cache."""
         cdef Py_ssize_t n = self.x.rows, longest = self.reach.rows, most = MOST_STEPS
-        cdef double rate = lane(self.options.rate, 0)
-        if n < LANES * most or 2 * longest <= most or self.reach.starts or rate < FASTEST_FADING:
-            most = MOST_STEPS // 2
+        cdef double rate = lane(self.options.rate, 0), fastest = FASTEST_FADING
+        while rate < fastest and most > 64:
+            most, fastest = most // 2, fastest * fastest
+        self.general = self.options.has_weights or self.options.has_rates or rate < fastest
+        if n < LANES * most or 2 * longest <= most or self.reach.starts or rate < fastest:
+            most = MOST_STEPS // 2 if rate < fastest else min(most, MOST_STEPS // 2)
         if self.answer.fields > 1:
-            most = min(max(divide_up(n, LANES), 16), MOST_STEPS // 2)
-        self.general = self.options.has_weights or self.options.has_rates or (
-            rate < FASTEST_FADING * FASTEST_FADING)
+            most = min(max(divide_up(n, LANES), 16), most, MOST_STEPS // 2)
         self.has_middles = longest > most
         if self.reach.starts or not self.sliding:
             self.steps = self.segment = divide_up(n, divide_up(n, most))
