@@ -2,7 +2,7 @@ project(
   'covary', 'c', 'cython',
   version: '0.1.0',
   license: 'BSD-3-Clause',
-  meson_version: '>=1.4',
+  meson_version: '>=1.13',
   default_options: ['c_std=c11', 'buildtype=release'],
 )
 

@@ -29,7 +29,7 @@ conda_packages() {
 
 # The release tools. The Python that builds an abi3 wheel is the oldest that will accept it.
 release_tools() {
-  python3.11 -m venv --upgrade-deps "$scratch/tools"
+  python3.14 -m venv --upgrade-deps "$scratch/tools"
   "$scratch/tools/bin/pip" install --quiet --group release
   PATH=$scratch/tools/bin:$PATH
 }

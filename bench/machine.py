@@ -6,13 +6,17 @@ import os
 import timeit
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from importlib.metadata import version
 
 import numpy as np
 import threadpoolctl
+from contestants.registry import library
 
 import covary
 
 PAUSE = 0.12  # seconds: BLAS and OpenMP workers spin for about 0.1 after a call
+PEERS = [("scikit-learn", "sklearn"), ("scikit-learn-intelex", "sklearnex")]
+PEERS += [(name, name) for name in ("polars", "pandas", "numba", "numbagg", "bottleneck")]
 
 
 def duration(seconds):
@@ -24,7 +28,8 @@ def describe():
         covary.show_config()
     pools = threadpoolctl.threadpool_info()
     kernels = sorted({pool["architecture"] for pool in pools if "architecture" in pool})
-    return f"{config.getvalue()}BLAS kernels: {', '.join(kernels)}"
+    peers = [f"{name} {version(name) if library(module) else 'MISSING'}" for name, module in PEERS]
+    return f"{config.getvalue()}BLAS kernels: {', '.join(kernels)}\npeers: {', '.join(peers)}"
 
 
 @cache

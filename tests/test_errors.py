@@ -46,7 +46,7 @@ def changed(values, place, value):
         (np.array([1, 2, "3", 4, 5], object), "text"),
         (y + 0j, "complex"),
         (sparse.csr_matrix(X), "sparse.*toarray"),
-        (np.datetime64("2024-01-01") + np.arange(5), r"dates.*timedelta64\(1, 'D'\)"),
+        (np.arange(5).astype("M8[D]"), r"dates.*timedelta64\(1, 'D'\)"),
         (np.arange(5).astype("m8[s]"), "durations"),
         ([datetime.date(2024, 1, day) for day in range(1, 6)], "dates"),
         ({1, 2, 3, 4, 5}, "set"),

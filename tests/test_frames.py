@@ -30,11 +30,6 @@ NULLABLE = {
 }
 
 
-def needs_polars(version, holder, reason):
-    if "polars" in holder and tuple(map(int, pl.__version__.split(".")[:2])) < version:
-        pytest.skip(f"this polars {reason}")
-
-
 def in_chunks(table):
     return pa.concat_tables([table[:3], table[3:3], table[3:17], table[17:]])
 
@@ -161,7 +156,6 @@ def test_integers_past_64_bits_are_refused():
         covary.var([10**30 + 1, 10**30 + 2])
 
 
-@pytest.mark.skipif(not hasattr(pl, "Int128"), reason="this polars has no such type")
 @pytest.mark.parametrize("start", [2**60, 2**63])
 def test_polars_integers_of_128_bits(start):
     column = pl.Series([start + 1, start + 2, start + 6, None], dtype=pl.Int128)
@@ -188,8 +182,7 @@ LISTS = {"fixed": lambda kind: pa.list_(kind, 3), "any": pa.list_, "large": pa.l
 
 
 @pytest.mark.parametrize("lists", LISTS)
-def test_embedding_columns(hold, lists, rng, request):
-    needs_polars((2, 0), request.node.name, "raises on some lists that are null or sliced")
+def test_embedding_columns(hold, lists, rng):
     array = rng.normal(size=(N, 4))
     kind = LISTS[lists](pa.float64())
     rows = array[:, 1:].tolist()
@@ -281,7 +274,6 @@ def assert_in_place(frame, sources):
 
 @pytest.mark.parametrize("holder", list(HOLDERS)[4:-1])
 def test_arrow_memory_is_read_in_place(holder, columns, rng):
-    needs_polars((1, 12), holder, "raises on sliced lists")
     del columns["garden"]  # Arrow packs booleans into bits
     flat = rng.normal(size=3 * N)
     table = pa.table({
@@ -453,7 +445,6 @@ def test_large_integers_beside_a_chunk_with_nulls_stay_exact():
 
 @pytest.mark.parametrize("lender", LENDERS)
 def test_columns_with_nulls_are_not_copied(lender, rng):
-    needs_polars((1, 3), lender, "has no Arrow streams")
     values = rng.normal(size=10**6)
     column = LENDERS[lender](pa.array(values, mask=values > 2))
     tracemalloc.start()

@@ -107,7 +107,7 @@ def test_grid_search_in_processes_matches_scikit_learn(X, y):
     theirs = search(preprocessing.StandardScaler, decomposition.PCA, linear_model.Ridge, 1)
     assert ours.best_params_ == theirs.best_params_
     np.testing.assert_allclose(*(s.cv_results_["mean_test_score"] for s in (ours, theirs)))
-    assert "components_" in ours._repr_html_() or sklearn.__version__ < "1.9"
+    assert "components_" in ours._repr_html_()
 
 
 def test_metadata_is_routed(X, y, rng):

@@ -30,8 +30,8 @@ _FAN_IN = 8
 _WHOLE = slice(None)
 _ROW = re.compile(r"(?<=\brow )\d+")
 
-Axes = tuple[int | None, ...]  # the grid's axis for each of an argument's; None is not cut
-Piece = tuple[int, slice]  # along one axis: a block, and a range within it
+type Axes = tuple[int | None, ...]  # the grid's axis for each of an argument's; None is not cut
+type Piece = tuple[int, slice]  # along one axis: a block, and a range within it
 
 
 class _UnevenPartitionsError(Exception):
@@ -96,7 +96,7 @@ class Source:
     def shape(self) -> tuple[Any, ...]:
         return tuple(map(sum, self.chunks))
 
-    def counted(self) -> "Source":
+    def counted(self) -> Source:
         """With its unknown sizes found, which takes a pass over the data."""
         if not math.isnan(sum(self.shape)):
             return self
@@ -185,7 +185,7 @@ class Grid:
     def _unknown_axes(self) -> list[int]:
         return [axis for axis in range(self.ndim) if math.isnan(sum(map(sum, self._chunks(axis))))]
 
-    def _counted(self) -> "Grid":
+    def _counted(self) -> Grid:
         return Grid([source.counted() for source in self.sources], self.check)
 
     def _edges(self, axis: int) -> Any:

@@ -30,7 +30,7 @@ def sum_products(
     single: bool = False,
     pairwise: bool = False,
     power: int = 1,
-) -> "_kernels.Products":
+) -> _kernels.Products:
     """One threaded pass; see `Products` for `derive`, `pairwise` and `power`."""
     derived = 0 if derive is None else derive.shape[1]
     padded = None if derive is None else pad_columns(derive)

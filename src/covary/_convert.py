@@ -10,7 +10,7 @@ from . import _kernels
 
 # A chunk, or a list of chunks that follow one another down the rows. A chunk is an array, or a
 # `WithNulls` column, which only a `Table` reads as it is.
-Block = Any
+type Block = Any
 
 _DATES = (
     "{0} holds dates or durations, which have no unit as numbers; convert them to days, as in "

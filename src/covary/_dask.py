@@ -5,7 +5,7 @@ import operator
 import re
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import dask.array
 import numpy as np
@@ -36,8 +36,6 @@ from ._solve import Solution
 from ._statistics import checked_columns
 from ._types import Floats, Values
 
-T = TypeVar("T")
-
 _COLUMN = re.compile(r"(?<=, column )\d+")
 
 
@@ -50,7 +48,7 @@ class Summaries(NamedTuple):
     labels: Any = None
     dtype: Any = np.float64  # of an output as large as the data
 
-    def merge(self, other: "Summaries") -> "Summaries":
+    def merge(self, other: Summaries) -> Summaries:
         unit = max((s.unit for s in (self, other) if s.values[COUNT].any()), default=1.0)
         a, b = (in_true_units(s.values.copy(), min(s.unit / unit, 1)) for s in (self, other))
         dtype = np.promote_types(self.dtype, other.dtype).type
@@ -154,11 +152,11 @@ def _raise_first_fault(grid: Grid, parts: Any) -> None:
 # Whole rows
 
 
-def _on_rows(function: Callable[[Rows], T], read: Callable[..., Rows], **cell: Data) -> T:
+def _on_rows[T](function: Callable[[Rows], T], read: Callable[..., Rows], **cell: Data) -> T:
     return function(read(cell.get("X") or cell["x"], cell.get("y"), cell.get("weights")))
 
 
-def reduce_rows(
+def reduce_rows[T](
     function: Callable[[Rows], T],
     combine: Callable[[T, T], T],
     X: Values,

@@ -54,10 +54,10 @@ class Factor(NamedTuple):
             return self.root
         return stack(self.root, np.nan_to_num(self.origin[None] * math.sqrt(self.weight)))
 
-    def without_root(self) -> "Factor":
+    def without_root(self) -> Factor:
         return Factor(*self[:5], np.empty((0, len(self.origin))), self.rounding)
 
-    def take(self, columns: list[int]) -> "Factor":
+    def take(self, columns: list[int]) -> Factor:
         if columns == list(range(len(self.origin))):
             return self
         means, root = (self.origin[columns], self.offset[columns]), compact(self.root[:, columns])

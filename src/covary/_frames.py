@@ -17,7 +17,7 @@ from . import _kernels
 from ._convert import Block, held_chunks, readable, refusal, with_gaps
 
 # Blocks, shape, column names and row labels.
-Frame = tuple[list[Block], tuple[int, ...], Any, Any]
+type Frame = tuple[list[Block], tuple[int, ...], Any, Any]
 
 
 def library_of(values: Any) -> str | None:
@@ -41,8 +41,7 @@ def reader_of(held: type) -> Callable[[Any, str], Frame | None] | None:
 
 def _borrow(values: Any, columns: int | None = None) -> list[Block | None]:
     """An Arrow column, or a table's columns, in place, if they are plain numbers."""
-    lend = getattr(values, "__arrow_c_stream__", None)  # from PyArrow 16
-    return _kernels.borrow(lend(), bool(columns)) if lend else [None] * (columns or 1)
+    return _kernels.borrow(values.__arrow_c_stream__(), bool(columns))
 
 
 def _column(block: Block, rows: int, name: Any, index: Any = None) -> Frame:

@@ -39,7 +39,7 @@ def refuse_nonfinite(
             )
 
 
-def complete_rows(table: "_kernels.Table") -> Any:
+def complete_rows(table: _kernels.Table) -> Any:
     complete = np.empty(table.rows, bool)
     _kernels.mark_complete(table, complete.view(np.uint8))
     return complete

@@ -162,7 +162,7 @@ def _walk(
     bounds: Any,
     positions: Any,
     omit: bool,
-    answer: "_kernels.Answer",
+    answer: _kernels.Answer,
     model: Model | None,
 ) -> None:
     """Answer for groups from their own rows, which are gathered a few groups at a time."""

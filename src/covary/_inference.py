@@ -137,7 +137,7 @@ class Inference:
             squares = [np.einsum("ij,ij->i", matmul(rows, meat), rows) for meat in self.robust]
             return lengths * np.sqrt(np.maximum(squares, 0)).T
 
-    def _fitted_errors(self, table: "_kernels.Table") -> Floats:
+    def _fitted_errors(self, table: _kernels.Table) -> Floats:
         """The same of the fitted value at each row: NaN where the data do not determine that."""
         s = self.solution
         if s.whitener is None:
@@ -172,9 +172,7 @@ class Inference:
         origin = _kernels.Table([np.zeros((1, len(s.coef)))])
         return self.residual_std * self._fitted_errors(origin)[0]
 
-    def limits(
-        self, table: "_kernels.Table", fitted: Floats, observed: bool, level: float
-    ) -> Floats:
+    def limits(self, table: _kernels.Table, fitted: Floats, observed: bool, level: float) -> Floats:
         """Around the fitted values of these rows, for their mean or for one that is `observed`."""
         quantile = _quantile(self.degrees, check_number("level", level))
         errors = self._fitted_errors(table)

@@ -37,7 +37,7 @@ class Data:
         shape = self.shape
         return shape[1] if len(shape) == 2 else math.prod(shape[1:])
 
-    def table(self) -> "_kernels.Table":
+    def table(self) -> _kernels.Table:
         return _kernels.Table(self.blocks)
 
     def arrays(self) -> list[Any]:
@@ -77,7 +77,7 @@ class Data:
             return np.array(arrays).T
         return np.column_stack(arrays)
 
-    def span(self, columns: range) -> "Data":
+    def span(self, columns: range) -> Data:
         """Neighbouring columns of a matrix, in place, and called what they were called here."""
         labels = self.labels()
         if len(self.blocks) > 1 or self.shape[1] == 1:
@@ -86,7 +86,7 @@ class Data:
         names = [labels[j] if labels else j for j in columns]
         return Data(self.argument, [chunks], (self.shape[0], len(columns)), names, self.index)
 
-    def take(self, columns: Sequence[int]) -> "Data":
+    def take(self, columns: Sequence[int]) -> Data:
         """Some columns of a matrix, in place."""
         labels = self.labels()
         every: list[Block] = []

@@ -12,7 +12,7 @@ from ._types import Values
 
 # Codes, which are int32 and -1 where the key is missing; each key column's value in each group;
 # those columns' names; and pandas' row labels.
-Keys = tuple[Any, list[Any], list[Any], Any]
+type Keys = tuple[Any, list[Any], list[Any], Any]
 
 _INT64 = np.dtype(np.int64)
 

@@ -4,15 +4,12 @@ import os
 import threading
 from collections.abc import Callable
 from functools import cache, lru_cache, wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import numpy as np
 
 from . import _kernels
 from ._types import Floats
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 # Concurrent calls into OpenBLAS have returned wrong results, and a fork during one hangs.
 _lock = threading.RLock()
@@ -43,7 +40,7 @@ def _thread_controls() -> tuple[Any, Any]:
     return int, int
 
 
-def _serial(function: Callable[P, T]) -> Callable[P, T]:
+def _serial[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """Call under the lock, and on one thread unless the arguments hold over four million values.
 
     Below that OpenBLAS's threads gain little, and for 100 ms after being woken they spin on the

@@ -12,7 +12,7 @@ from ._regression import Tests
 from ._types import Floats, Result
 
 # Makes the pandas index of the leading axis, so that pandas is needed only to ask for it.
-MakeIndex = Callable[[], Any]
+type MakeIndex = Callable[[], Any]
 
 LINE_FIELDS = ("slope", "intercept", "r", "n", "mse", "slope_stderr", "intercept_stderr", "pvalue")
 

@@ -39,7 +39,7 @@ class Layout(NamedTuple):
     def targets(self) -> int:
         return 0 if self.y_shape is None else self.y_shape[0] if self.y_shape else 1
 
-    def named_by(self, other: "Layout") -> "Layout":
+    def named_by(self, other: Layout) -> Layout:
         """With the first names that any batch brings, so that later ones are matched to them."""
         layout = self
         if self.names is None and other.names is not None and self.x_shape == other.x_shape:
@@ -78,7 +78,7 @@ class Moments:
         """The number of rows, not counting those omitted or of weight 0."""
         return self._state[0].n if self._state else 0
 
-    def update(self, X: Values, y: Values = None, *, weights: Values = None) -> "Moments":
+    def update(self, X: Values, y: Values = None, *, weights: Values = None) -> Moments:
         """Add a batch of rows and return self. A batch that raises an error adds nothing.
 
         Parameters
@@ -110,7 +110,7 @@ class Moments:
             self._state = longer, layout
         return self
 
-    def merge(self, other: "Moments") -> "Moments":
+    def merge(self, other: Moments) -> Moments:
         """A new summary of the rows of both, which ``a + b`` gives too.
 
         Examples
@@ -128,10 +128,10 @@ class Moments:
             merged._state = Stream(merge(mine, theirs)), layout.named_by(other_layout)
         return merged
 
-    def __add__(self, other: "Moments") -> "Moments":
+    def __add__(self, other: Moments) -> Moments:
         return self.merge(other) if isinstance(other, Moments) else NotImplemented
 
-    def __radd__(self, other: int) -> "Moments":
+    def __radd__(self, other: int) -> Moments:
         return self + Moments() if other == 0 else NotImplemented  # so that sum() works
 
     def _summary(self) -> tuple[Factor, Layout]:
@@ -277,7 +277,7 @@ class Moments:
         _storage.write(path, self.nan_policy, summary, layout and layout._asdict())
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Moments":
+    def load(cls, path: str | os.PathLike[str]) -> Moments:
         """Read what `save` wrote. A damaged, foreign or newer file is a ValueError.
 
         Examples

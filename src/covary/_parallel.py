@@ -2,13 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 from . import _kernels
 from ._arguments import check_count
 from ._kernels import cpus
-
-T = TypeVar("T")
 
 # Values per task: enough to dwarf the wait for the GIL, few enough to balance and to let Ctrl-C in.
 TASK_VALUES = 2**20
@@ -40,7 +37,7 @@ def threads(n: int) -> Iterator[None]:
         cpus.limit.reset(token)
 
 
-def fold_ranges(
+def fold_ranges[T](
     task: Callable[[int, int], T], size: int, step: int, combine: Callable[[T, T], T] | None = None
 ) -> T:
     """Combine task(start, stop) over equal ranges of at most about `step` that cover `size`.

@@ -102,7 +102,7 @@ class PrincipalComponents(Result):
         matrix = self.components.T / self.scale[:, None]
         if self._whiten:
             matrix /= np.where(self._real, self._deviations, np.inf)
-        ordinary = 1e-15 < self.scale.min() <= self.scale.max() < 1e15
+        ordinary = bool(1e-15 < self.scale.min() <= self.scale.max() < 1e15)
         single = ordinary and scores_fit_float32(self.explained_variance_ratio, self._deviations)
         return Projection(self._factor.shift(), matrix, 0.0, single)
 

@@ -26,7 +26,7 @@ class Projection:
     def __reduce__(self) -> tuple[Any, ...]:
         return Projection, (self.shift, self.matrix, self.bias, self.float32_will_do)
 
-    def __call__(self, table: "_kernels.Table", start: int = 0, stop: int = -1) -> Floats:
+    def __call__(self, table: _kernels.Table, start: int = 0, stop: int = -1) -> Floats:
         """Of all the rows or some."""
         return self.kernel.apply(table, False, start, stop)
 

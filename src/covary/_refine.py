@@ -67,7 +67,7 @@ def refine(rows: Rows, solution: Solution) -> None:
 
 
 def _iterate(
-    rows: Rows, solution: Solution, newton: "_kernels.Newton", target: int, goal: float
+    rows: Rows, solution: Solution, newton: _kernels.Newton, target: int, goal: float
 ) -> float | None:
     """Step until a step is shorter than `goal`, or they stop shrinking. Return the residual sum,
     or None if they diverge."""

@@ -45,7 +45,7 @@ class Report(str):
     _sections: Sequence[Section]
 
     @classmethod
-    def of(cls, *sections: Section) -> "Report":
+    def of(cls, *sections: Section) -> Report:
         report = cls("\n\n".join(section.text() for section in sections))
         report._sections = sections
         return report

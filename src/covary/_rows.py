@@ -41,7 +41,7 @@ class Rows:
         *,
         argument: str = "X",
         allow_empty: bool = False,
-    ) -> "Rows":
+    ) -> Rows:
         if nan_policy not in NAN_POLICIES:
             check_choice("nan_policy", nan_policy, NAN_POLICIES)
         data = as_matrix(X, argument, allow_empty=allow_empty)
@@ -58,10 +58,10 @@ class Rows:
             check_same_rows(targets, checked)
         return cls(data, targets, checked.blocks[0], nan_policy, unit)
 
-    def with_columns(self, X: Data, y: Data | None = None) -> "Rows":
+    def with_columns(self, X: Data, y: Data | None = None) -> Rows:
         return Rows(X, y, self.weights, self.nan_policy, self.unit)
 
-    def without_gaps(self) -> "Rows":
+    def without_gaps(self) -> Rows:
         """The same rows, with no weight on those that "omit" leaves out."""
         if not self.omit:
             return self

@@ -160,7 +160,7 @@ class Series:
         return values.reshape(lead + shape[::-1]).transpose(axes)
 
 
-def _table(data: Data, shape: tuple[int, ...]) -> "_kernels.Table":
+def _table(data: Data, shape: tuple[int, ...]) -> _kernels.Table:
     return _kernels.Table(data.blocks, 1 if data.shape == shape else math.prod(shape[1:]))
 
 
@@ -189,9 +189,9 @@ def _pieces(size: int, step: int) -> list[range]:
 
 
 def summarise(
-    x: "_kernels.Table",
-    y: "_kernels.Table | None",
-    weights: "_kernels.Table | None",
+    x: _kernels.Table,
+    y: _kernels.Table | None,
+    weights: _kernels.Table | None,
     omit: bool,
     statistic: str,
     ddof: float = 1,

@@ -47,7 +47,7 @@ class Stream:
         assert summary
         return summary
 
-    def extended(self, rows: Rows) -> "Stream":
+    def extended(self, rows: Rows) -> Stream:
         """The stream with these rows too: the same one, if none of them counts."""
         summary, backlog, count = self._parts
         table = rows.table

@@ -33,7 +33,7 @@ class Surface:
         self.sizes = column_norms(summary.root)
         self.values_per_step = summary.root.size
 
-    def slope(self, scale: Floats, steps: int) -> "_kernels.Slope":
+    def slope(self, scale: Floats, steps: int) -> _kernels.Slope:
         """The kernel for so many steps, on columns times `scale`."""
         root = self.factor.root
         return _kernels.RootSlope(root, scale, len(root) == len(scale))
@@ -80,7 +80,7 @@ class RowSurface(Surface):
         self.sizes = columns.sizes
         self.values_per_step = columns.rows.table.rows * self.p
 
-    def slope(self, scale: Floats, steps: int) -> "_kernels.Slope":
+    def slope(self, scale: Floats, steps: int) -> _kernels.Slope:
         rows, n, q = self.columns.rows, self.columns.rows.table.rows, self.p + 1
         # A centred copy repays a few steps, and may take the room of a few Gram matrices.
         # Its rows are padded to whole vectors, which the narrowest would hardly fill.

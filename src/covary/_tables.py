@@ -15,21 +15,21 @@ def no_shift(columns: int) -> Floats:
     return shift
 
 
-def copy_rows(table: "_kernels.Table", shift: Floats, start: int, stop: int) -> Floats:
+def copy_rows(table: _kernels.Table, shift: Floats, start: int, stop: int) -> Floats:
     """Some rows as float64, less the means in a shift that scales nothing."""
     rows = np.empty((stop - start, table.columns))
     _kernels.center_rows(table, shift, shift[0], rows, start)
     return rows
 
 
-def row_slices(table: "_kernels.Table") -> list[slice]:
+def row_slices(table: _kernels.Table) -> list[slice]:
     """The table's rows, in cache-sized blocks."""
     step = max(2**16 // table.columns, min(2**19 // table.columns + 1, 256))
     return [slice(start, min(start + step, table.rows)) for start in range(0, table.rows, step)]
 
 
 def row_blocks(
-    table: "_kernels.Table", shift: Floats | None = None
+    table: _kernels.Table, shift: Floats | None = None
 ) -> Iterator[tuple[slice, Floats]]:
     """`copy_rows` of the whole table, a block at a time."""
     shift = no_shift(table.columns) if shift is None else shift

@@ -74,7 +74,7 @@ def _as_array(times: Values) -> Any:
             return np.array([_for_numpy(time) for time in array], kind)
     if array.dtype.kind not in "mM":
         return as_data(times, "times").array().real
-    return times.filled(array.dtype.type("NaT")) if np.ma.is_masked(times) else array
+    return times.filled(np.array("NaT", array.dtype)) if np.ma.is_masked(times) else array
 
 
 def _for_numpy(time: Any) -> Any:

@@ -3,26 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
-from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    Floats = NDArray[np.float64]
-else:
-    Floats = np.ndarray
-
-# Arrays, lists, and pandas, polars, PyArrow or Dask tables and columns.
-Values = Any
-NanPolicy = Literal["propagate", "omit", "raise"]
-
-P = ParamSpec("P")
-T = TypeVar("T")
+type Floats = np.typing.NDArray[np.float64]
+type Values = Any  # arrays, lists, and pandas, polars, PyArrow or Dask tables and columns
+type NanPolicy = Literal["propagate", "omit", "raise"]
 
 
-def quietly(function: Callable[P, T]) -> Callable[P, T]:
+def quietly[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """An answer beyond float64's range is infinite or NaN, and needs no warning from NumPy."""
 
     @wraps(function)

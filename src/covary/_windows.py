@@ -121,11 +121,11 @@ class Windows(Subsets):
 
     def _scan(
         self,
-        x: "_kernels.Table",
-        y: "_kernels.Table | None",
-        weights: "_kernels.Table | None",
+        x: _kernels.Table,
+        y: _kernels.Table | None,
+        weights: _kernels.Table | None,
         omit: bool,
-        answer: "_kernels.Answer",
+        answer: _kernels.Answer,
     ) -> None:
         """Answer from running sums, and by the merge rule wherever they may have lost digits."""
         fades = self._fades if self._times is None else self._fade_table()
@@ -143,7 +143,7 @@ class Windows(Subsets):
 
     def _merge(
         self,
-        walker: Callable[[], "_kernels.Walker"],
+        walker: Callable[[], _kernels.Walker],
         n: int,
         cost: float,
         column: int = 0,

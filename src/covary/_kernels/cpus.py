@@ -29,5 +29,4 @@ def default_count() -> int:
         setting = os.environ.get(name, "").split(",")[0].strip()
         if setting.isdecimal() and int(setting):
             return int(setting)
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return int(min(cpus or 1, _cpu_quota()))
+    return int(min(os.process_cpu_count() or 1, _cpu_quota()))

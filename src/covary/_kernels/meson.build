@@ -17,12 +17,9 @@ c_args = cc.get_supported_arguments(
 c_args += cc.get_supported_arguments('-fno-version-loops-for-strides')
 c_args += cc.get_id() == 'msvc' ? ['/experimental:c11atomics'] : []
 c_args += '-DCOVARY_SLABS=' + get_option('bounds_checks').to_string('0', '4')
-# Built on any NumPy 2, the kernels run on 1.26 too.
-c_args += ['-DNPY_NO_DEPRECATED_API=NPY_1_25_API_VERSION', '-DNPY_TARGET_VERSION=NPY_1_25_API_VERSION']
 c_args += '-DCOVARY_VERSION="@0@"'.format(meson.project_version())
 if cc.get_id() != 'msvc'
   # Tiles and merges stay in registers only if they are inlined with their constant arguments.
-  # This needs Cython 3.3: the inline integer conversions of older versions are recursive.
   c_args += '-DCYTHON_INLINE=inline __attribute__((always_inline))'
 endif
 
@@ -51,7 +48,7 @@ if py.get_variable('Py_GIL_DISABLED', 0) == 1 and get_option('python.allow_limit
 endif
 shared = {
   'dependencies': [cc.find_library('m', required: false), dependency('numpy')],
-  'limited_api': '3.11',
+  'limited_api': '3.14',
   'subdir': 'covary/_kernels',
   'install': true,
 }

@@ -13,7 +13,7 @@ from .._types import Floats, Values
 from . import _canvas
 
 Fitted = Line | Regression | Descent
-Fit = Literal["ols", "orthogonal"] | Fitted
+type Fit = Literal["ols", "orthogonal"] | Fitted
 
 _METHOD_NAMES = {"ols": "least squares", "orthogonal": "orthogonal"}
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cache, lru_cache, wraps
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -15,8 +15,7 @@ from .._input import Data
 from .._types import Values
 from ._sample import Sample, read_matrix
 
-Method = TypeVar("Method", bound=Callable[..., Any])
-Attributes = dict[str, Any]
+type Attributes = dict[str, Any]
 
 _PLAIN = frozenset([type(None), bool, int, float, str, np.int64, np.float64])
 _SEQUENCES = frozenset([tuple, list, np.ndarray])  # whose items scikit-learn's check ignores
@@ -54,11 +53,11 @@ def reworded(error: ValueError) -> ValueError:
     return error
 
 
-def fitting(method: Method) -> Method:
+def fitting[Method: Callable[..., Any]](method: Method) -> Method:
     """Check the parameters before a method that fits, and reword its errors."""
 
     @wraps(method)
-    def checked(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
+    def checked(self: Estimator, *args: Any, **kwargs: Any) -> Any:
         kind: Any = type(self)
         values = _parameter_getter(kind)(self)
         if not (plain := _PLAIN.issuperset(map(type, values))):

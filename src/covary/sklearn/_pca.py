@@ -46,7 +46,7 @@ def _published(spectrum: Spectrum, n_components: Any, whiten: bool, dtype: type)
     noise = 0.0
     if left := min(n, p) - count:
         rest = spectrum.values[count:]
-        squares = (rest * rest).sum()
+        squares: float = (rest * rest).sum()
         if len(rest) < left:
             squares = max((spectrum.sizes**2).sum() - (spectrum.values[:count] ** 2).sum(), 0)
         noise = dtype(squares / left / (summary.divisor or math.nan))
@@ -198,7 +198,7 @@ class PCA(Estimator, decomposition.PCA):
             matrix = matrix / deviations
         single = components.dtype.char == "f" and scores_fit_float32(
             getattr(self, "explained_variance_ratio_", np.empty(0)),
-            np.sqrt(getattr(self, "explained_variance_", 0)),
+            np.sqrt(getattr(self, "explained_variance_", np.zeros(1))),
         )
         return project(data, self._shift(), matrix, 0.0, components, single)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from sklearn.utils import check_array
@@ -13,8 +13,6 @@ from .._frames import library_of
 from .._input import Data, as_data, lazy_adapter
 from .._rows import Rows
 from .._types import Values
-
-T = TypeVar("T")
 
 _NO_WEIGHT = "sample_weight is zero for every row"
 
@@ -74,7 +72,7 @@ class Sample:
                 raise ValueError(_NO_WEIGHT)
         self.flat = self.y is not None and len(self.y.shape) == 1
 
-    def reduce(self, function: Callable[[Rows], T | None], combine: Callable[[T, T], T]) -> Any:
+    def reduce[T](self, function: Callable[[Rows], T | None], combine: Callable[[T, T], T]) -> Any:
         """`function` of each partition, combined in order. It gives None for rows of no weight."""
         if self.rows is None:
             lazy, read = lazy_adapter(*self.arguments), partial(Rows.read, allow_empty=self.batch)

@@ -85,7 +85,7 @@ class StandardScaler(Estimator, OneToOneFeatureMixin, TransformerMixin, BaseEsti
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def _results(self, sample: Sample) -> "partial[Attributes]":
+    def _results(self, sample: Sample) -> partial[Attributes]:
         rounding = (sample.rows or sample.X.table()).rounding()
         options = self.with_mean, self.with_std, sample.arguments[2] is not None, rounding
         return partial(_published, self._summary, *options)

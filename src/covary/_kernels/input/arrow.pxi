@@ -1,7 +1,6 @@
 # Columns of numbers borrowed through Arrow's C stream interface, which polars and PyArrow offer:
 # https://arrow.apache.org/docs/format/CStreamInterface.html
 
-from cpython.object cimport PyObject_CallFunctionObjArgs
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.string cimport strchr
 
@@ -155,21 +154,16 @@ cdef inline void hide_from_collector(PyObject* owner) noexcept:
         PyObject_GC_UnTrack(owner)
 
 
-cdef inline call(function, argument):
-    """Under the limited API, the usual call would first pack its argument in a tuple."""
-    return PyObject_CallFunctionObjArgs(function, <PyObject*>argument, NULL)
-
-
 def view_polars(series, Py_ssize_t count, frozenset plain_types):
     """A block or None for each of polars' compiled `series(j)`, as `borrow` gives. Asking for an
     array takes a third of the time of a stream, but hides the nulls."""
     cdef list blocks = []
-    if not count or not hasattr(kind := type(series(0)), "__arrow_c_stream__"):
-        return [None] * count  # before polars 1.3, a view of dates can crash
-    null_count, to_view = kind.null_count, kind.to_numpy_view
+    if not count:
+        return blocks
+    null_count, to_view = type(series(0)).null_count, type(series(0)).to_numpy_view
     for j in range(count):
-        column = call(series, j)
-        view = None if call(null_count, column) else call(to_view, column)
+        column = series(j)
+        view = None if null_count(column) else to_view(column)
         if view is None and type(column.dtype()) in plain_types:  # a stream of objects can abort
             view = borrow(column.__arrow_c_stream__(), False)[0]
         elif not is_readable(view) or (<np.ndarray>view).ndim != 1:
