@@ -86,7 +86,8 @@ class PrincipalComponents(Result):
 
     @property
     def explained_variance_ratio(self) -> Floats:
-        return (self.singular_values / (length(self._sizes / self.scale) or math.nan)) ** 2
+        total = length(self._sizes / self.scale if self._scaled else self._sizes)
+        return (self.singular_values / (total or math.nan)) ** 2
 
     @cached_property
     def _real(self) -> Any:
