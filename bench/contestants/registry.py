@@ -26,10 +26,13 @@ def operation(name, shape, *, weights=False, gaps=False, **fixed):
 
 @cache
 def library(name):
-    """The module, or None if it is not installed."""
+    """The module, or None if it is not installed. A broken one raises, or a peer would drop out
+    unseen."""
     try:
+        if name.startswith("sklearnex"):  # whose PCA needs a function that scikit-learn has dropped
+            importlib.import_module("sklearn.utils.extmath").stable_cumsum = np.cumsum
         return importlib.import_module(name)
-    except ImportError:
+    except ModuleNotFoundError:
         return None
 
 
