@@ -33,7 +33,9 @@ cdef struct Pass:
     Lookahead ahead
     # Repeated rows round alike, so a long run of blocks is added up in two stages.
     double* recent
-    double* last  # the products with a last column that has a vector to itself
+    # The products with a last column that has a vector to itself, such as y after 32 predictors.
+    # Its tiles would be mostly padding.
+    double* last
     bint has_last
     vec* dots  # where the columns are few, the lanes of their products, and then their `Powers`
 
@@ -44,6 +46,22 @@ cdef Py_ssize_t block_height(Py_ssize_t columns, Py_ssize_t kept, bint by_rows) 
     if (columns > 4 * kept and columns > 512) or (by_rows and 24 < columns <= 64):
         return 64
     return 128 if columns <= 256 else 256
+
+
+cdef inline void pack_doubles(Pass* job, Py_ssize_t rows, const double* last) noexcept nogil:
+    """From the right, so that the last column is in the panel when the others need it."""
+    cdef Py_ssize_t j, step = job.at.row * LANES
+    cdef vec products
+    for j from (job.right - 1) // LANES * LANES >= j >= 0 by LANES:
+        if job.roots or job.panel != job.stage:
+            products = pack_strip(job.stage + j, job.width, rows, job.roots,
+                                  job.panel + j * job.at.strip, step, last,
+                                  &job.powers[j // LANES])
+        else:
+            products = pack_strip(job.stage + j, job.width, rows, NULL, <double*>NULL,
+                                  job.width, last, &job.powers[j // LANES])
+        if last:
+            store(job.last + j, load(job.last + j) + products)
 
 
 cdef class BlockSums(Job):
@@ -172,26 +190,20 @@ cdef class BlockSums(Job):
     cdef void multiply_block(self, Pass* job, Py_ssize_t rows) noexcept nogil:
         cdef double* products = job.recent + job.left - self.first_kept
         cdef Py_ssize_t j
-        for j from 0 <= j < job.right by LANES:
-            if self.single:
+        if self.single:
+            for j from 0 <= j < job.right by LANES:
                 pack_strip(job.stage + j, job.width, rows, job.roots, <float*>job.panel
                            + j % FLOAT_LANES + (j - j % FLOAT_LANES) * job.at.strip, FLOAT_LANES,
-                           &job.powers[j // LANES])
-            elif job.roots or job.panel != job.stage:
-                pack_strip(job.stage + j, job.width, rows, job.roots, job.panel + j * job.at.strip,
-                           job.at.row * LANES, &job.powers[j // LANES])
-            else:
-                pack_strip(job.stage + j, job.width, rows, NULL, <double*>NULL, 0,
-                           &job.powers[j // LANES])
-        if self.single:
+                           NULL, &job.powers[j // LANES])
             multiply_strips(<const fvec*>job.panel, job.at, rows, job.left, job.right, products,
                             self.width, &job.ahead)
             return
+        if job.has_last:
+            pack_doubles(job, rows, job.panel + (job.right - 1) * job.at.strip)
+        else:
+            pack_doubles(job, rows, NULL)
         multiply_strips(<const vec*>job.panel, job.at, rows, job.left,
                         job.right - job.has_last, products, self.width, &job.ahead)
-        if job.has_last:
-            multiply_last_column(<const vec*>job.panel, job.at, rows, job.right - 1, job.last,
-                                 &job.ahead)
 
     cdef void flush(self, Pass* job, double* products) noexcept nogil:
         cdef Py_ssize_t i

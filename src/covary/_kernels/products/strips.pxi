@@ -5,18 +5,19 @@ cdef struct Layout:
     Py_ssize_t strip, row
 
 
-cdef inline void pack_strip(const double* stage, Py_ssize_t width, Py_ssize_t rows,
-                            const double* roots, real* strip, Py_ssize_t step,
-                            Powers* sums) noexcept nogil:
+cdef inline vec pack_strip(const double* stage, Py_ssize_t width, Py_ssize_t rows,
+                           const double* roots, real* strip, Py_ssize_t step, const double* last,
+                           Powers* sums) noexcept nogil:
     """Copy one vector's width of the rows, each times the root of its weight, and sum them.
-    Without a `strip`, only sum them."""
+    Without a `strip`, only sum them. Return their products with any `last` column of the panel."""
     cdef vec x
     cdef vec first[4]
+    cdef vec products[4]
     cdef words bits[4]
     cdef Py_ssize_t i
     cdef int k
     for k in range(4):
-        first[k], bits[k] = zero(), splat_word(0)
+        first[k], products[k], bits[k] = zero(), zero(), splat_word(0)
     for i from 0 <= i < rows by 4:
         for k in range(4):
             if i + k == rows:
@@ -30,8 +31,11 @@ cdef inline void pack_strip(const double* stage, Py_ssize_t width, Py_ssize_t ro
                 store_floats(strip + (i + k) * step, x)
             elif strip:
                 store(strip + (i + k) * step, x)
+            if last:
+                products[k] = muladd(x, splat(last[(i + k) * step]), products[k])
     add_powers(sums, Powers((first[0] + first[1]) + (first[2] + first[3]), zero(),
                             from_bits(bits[0] | bits[1] | bits[2] | bits[3])))
+    return (products[0] + products[1]) + (products[2] + products[3])
 
 
 cdef void multiply_strips(const vector* panel, Layout at, Py_ssize_t rows,
@@ -50,15 +54,3 @@ cdef void multiply_strips(const vector* panel, Layout at, Py_ssize_t rows,
                     Product(rows, 1, at.row * values, at.row, at.strip, width, True), LANES,
                     vectors - skipped, ahead)
         j += vectors
-
-
-cdef void multiply_last_column(const vec* panel, Layout at, Py_ssize_t rows,
-                               Py_ssize_t column, double* products,
-                               Lookahead* ahead) noexcept nogil:
-    """Add the products of a column that has a vector to itself, such as y after 8 or 32
-    predictors, as one row rather than as a tile of padding."""
-    cdef Py_ssize_t j, count = column // LANES + 1
-    for j from 0 <= j < count by TILE_VECTORS:
-        tile_of(panel + (count - 1) * at.strip, panel + j * at.strip, products + j * LANES,
-                Product(rows, 0, at.row * LANES, at.row, at.strip, 0, True), 1,
-                min(count - j, <Py_ssize_t>TILE_VECTORS), ahead)
