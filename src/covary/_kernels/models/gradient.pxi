@@ -81,19 +81,22 @@ cdef void sum_errors(Table table, Table weights, const double* origin, const dou
     back.coef, back.transposed = <char*>gradient, True
     cdef Py_ssize_t i, rows, p = table.columns - 1
     cdef Py_ssize_t height = even_height(stop - row, matvec_height(table, with_gradient))
-    cdef vec r, weight, first, second, squares = zero()
+    cdef vec r, weight, first, second
     if weights is None and 0 < p < NARROW:
         row = sum_narrow_errors(table, origin, coef, constant, row, stop, gradient, errors)
     while row < stop:
-        rows, first, second = min(height, stop - row), zero(), zero()
+        rows = min(height, stop - row)
         if weights is not None:
             weigh_rows(weights, row, rows, False, NULL, 0, 0, row_weights)
         read_column(table, row, rows, p, column_centre(shift_to(origin + p), 0), residuals)
+        second = zero()  # sums that lived across a call would be kept in memory
         for i from 0 <= i < rows by LANES:
             r = load_first(residuals + i, lanes_left(rows - i)) * coef[p]
-            squares = muladd(r, r, squares)
+            second = muladd(r, r, second)
             store(residuals + i, r)
+        errors[2] += total(second)
         matvec(table, row, rows, p, &forth)
+        first = second = zero()
         for i from 0 <= i < rows by LANES:
             weight = load(row_weights + i) if weights is not None else keep(
                 less(lane_numbers(), splat(rows - i)), splat(1))
@@ -105,7 +108,6 @@ cdef void sum_errors(Table table, Table weights, const double* origin, const dou
         if with_gradient:
             matvec(table, row, rows, p, &back)
         row += rows
-    errors[2] += total(squares)
 
 
 cdef class Slope(Job):

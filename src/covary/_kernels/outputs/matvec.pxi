@@ -219,26 +219,37 @@ cdef void vector_times_rows(const real* values, const Patch* patch,
                  all_count and patch.rows % 4 == 0, job[0])
 
 
+cdef inline void add_shares(const real** runs, const vec* origins, Py_ssize_t i, int count,
+                            const double* shares, vec* sums) noexcept nogil:
+    cdef vec share = load(shares + i)  # which is padded with zeros
+    cdef int k
+    for k in range(LANES):
+        sums[k] = muladd(share, keep(~equal(share, zero()),
+                                     load_first_reals(runs[k] + i, count) - origins[k]), sums[k])
+
+
 cdef void vector_times_runs(const real** runs, int columns, Py_ssize_t rows,
                             const Matvec* job) noexcept nogil:
     """LANES columns at a time. The last column stands in for any that are lacking."""
     cdef vec sums[LANES]
-    cdef vec x, share
+    cdef vec origins[LANES]
+    cdef const real* some[LANES]
     cdef double* out = <double*>job.coef
-    cdef Py_ssize_t i, ahead, near = min(768 // <int>sizeof(real), rows)
-    cdef int j, k, at, count
+    cdef Py_ssize_t i, near = min(768 // <int>sizeof(real), rows), whole = rows - rows % LANES
+    cdef int j, k, count
     for j from 0 <= j < columns by LANES:
         count = lanes_left(columns - j)
         zero_sums(sums, 1, LANES)
-        for i from 0 <= i < rows by LANES:
-            share = load(<double*>job.per_row + i)  # which is padded with zeros
-            ahead = near if i + near < rows else near + job.onward
-            for k in range(LANES):
-                at = j + min(k, count - 1)
-                if job.far:
-                    prefetch(runs[at] + i + ahead)
-                x = load_first_reals(runs[at] + i, lanes_left(rows - i)) - (<double*>job.origin)[at]
-                sums[k] = muladd(share, keep(~equal(share, zero()), x), sums[k])
+        for k in range(LANES):
+            some[k] = runs[j + min(k, count - 1)]
+            origins[k] = entry_splat(job.origin, j + min(k, count - 1), sums)
+        for i from 0 <= i < whole by LANES:
+            if job.far:
+                for k in range(LANES):
+                    prefetch(some[k] + i + near + (0 if i + near < rows else job.onward))
+            add_shares(&some[0], origins, i, LANES, <double*>job.per_row, sums)
+        if whole < rows:
+            add_shares(&some[0], origins, whole, rows - whole, <double*>job.per_row, sums)
         store_first(out + j, load_first(out + j, count) + row_totals(sums), count)
 
 
