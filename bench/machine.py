@@ -20,6 +20,8 @@ PEERS += [(name, name) for name in ("polars", "pandas", "numba", "numbagg", "bot
 
 
 def duration(seconds):
+    if seconds >= 9.9995:
+        return f"{seconds * 1e3:,.0f} ms"
     return f"{seconds * 1e6:.3g} µs" if seconds < 9.995e-4 else f"{seconds * 1e3:,.4g} ms"
 
 
