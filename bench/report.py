@@ -114,9 +114,12 @@ def draw_chart(timings, path):
     labels, gains, peers = zip(*reversed(bars))
     figure = Figure(figsize=(8, 0.27 * len(bars) + 0.8), layout="constrained")
     ax = figure.subplots()
-    drawn = ax.barh(labels, [gain - 1 for gain in gains], left=1, color="#0072B2")
+    least = min(0.8 * min(gains), 1)  # so that a loss shows too
+    drawn = ax.barh(labels, [gain - least for gain in gains], left=least, color="#0072B2")
+    ax.axvline(1, color="black", linewidth=0.8)
     ax.bar_label(drawn, [f" {ratio(gain)} {peer}" for gain, peer in zip(gains, peers)], fontsize=9)
-    ax.set(xscale="log", xlim=(1, 2.5 * max(gains)), xlabel="times as fast as the fastest peer")
+    ax.set(xscale="log", xlim=(least, 2.5 * max(gains)))
+    ax.set_xlabel("times as fast as the fastest peer")
     ticks = [tick for tick in (1, 2, 5, 10, 20, 50, 100) if tick < 2.5 * max(gains)]
     ax.set_xticks(ticks, [f"{tick}×" for tick in ticks])
     ax.minorticks_off()
