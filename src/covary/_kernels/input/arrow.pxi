@@ -160,12 +160,13 @@ def view_polars(series, Py_ssize_t count, frozenset plain_types):
     cdef list blocks = []
     if not count:
         return blocks
-    null_count, to_view = type(series(0)).null_count, type(series(0)).to_numpy_view
+    kind = type(series(0))  # one that lacks any of these is too old to be viewed safely
+    null_count, to_view, lend = kind.null_count, kind.to_numpy_view, kind.__arrow_c_stream__
     for j in range(count):
         column = series(j)
         view = None if null_count(column) else to_view(column)
         if view is None and type(column.dtype()) in plain_types:  # a stream of objects can abort
-            view = borrow(column.__arrow_c_stream__(), False)[0]
+            view = borrow(lend(column), False)[0]
         elif not is_readable(view) or (<np.ndarray>view).ndim != 1:
             view = None
         else:
