@@ -10,7 +10,7 @@ cdef inline void output_tile(const double* panel, const vector* matrix, Product 
     cdef int i, j, values = LANES if vector is vec else FLOAT_LANES
     cdef Py_ssize_t left = columns - (vectors - 1) * values
     cdef written* at
-    multiply_tile(panel, matrix, shape, LANES, vectors, ahead, sums)
+    multiply_tile(panel, matrix, shape, vectors, ahead, sums)
     for i in range(LANES):
         for j in range(vectors):
             if i >= rows:  # as a bound of the loop, this would push the sums out of the registers

@@ -51,6 +51,6 @@ cdef void multiply_strips(const vector* panel, Layout at, Py_ssize_t rows,
             tile_of(<const char*>(panel + i // values * at.strip) + i % values * sizeof(float),
                     panel + (j + skipped) * at.strip,
                     products + i * width + (j + skipped) * values - first,
-                    Product(rows, 1, at.row * values, at.row, at.strip, width, True), LANES,
+                    Product(rows, 1, at.row * values, at.row, at.strip, width, True),
                     vectors - skipped, ahead)
         j += vectors

@@ -68,7 +68,7 @@ cdef inline const char** take_lines(Lookahead* ahead, Py_ssize_t count) noexcept
     return lines
 
 
-cdef inline void multiply_tile(const void* a, const vector* b, Product shape, int height,
+cdef inline void multiply_tile(const void* a, const vector* b, Product shape,
                                int vectors, Lookahead* ahead, vector* sums) noexcept nogil:
     """Leave the products in rows of TILE_VECTORS sums."""
     cdef const char** first_line = take_lines(ahead, 0)
@@ -78,7 +78,7 @@ cdef inline void multiply_tile(const void* a, const vector* b, Product shape, in
     cdef vector factor
     cdef int i, j, at
     cdef Py_ssize_t _, pace = ahead.pace, left = shape.depth
-    for i in range(height):
+    for i in range(LANES):
         for j in range(vectors):
             if vector is vec:
                 sums[i * TILE_VECTORS + j] = zero()
@@ -89,7 +89,7 @@ cdef inline void multiply_tile(const void* a, const vector* b, Product shape, in
         for _ in range(min(pace, left)):
             for j in range(vectors):
                 row[j] = b[j * shape.b_vector]
-            for i in range(height):
+            for i in range(LANES):
                 for j in range(vectors):
                     at = i * TILE_VECTORS + j
                     if vector is vec:
@@ -104,18 +104,18 @@ cdef inline void multiply_tile(const void* a, const vector* b, Product shape, in
     ahead.steps += shape.depth
 
 
-cdef inline void tile(const void* a, const vector* b, double* c, Product shape, int height,
+cdef inline void tile(const void* a, const vector* b, double* c, Product shape,
                       int vectors, Lookahead* ahead) noexcept nogil:
     cdef vector sums[LANES * TILE_VECTORS]
     cdef vector products
     cdef vec part
     cdef int i, j, half, halves = 1 if vector is vec else FLOAT_LANES // LANES
     cdef double* out
-    for i in range(height):
+    for i in range(LANES):
         for j in range(vectors * halves):
             prefetch(c + i * shape.c_row + j * LANES)
-    multiply_tile(a, b, shape, height, vectors, ahead, sums)
-    for i in range(height):
+    multiply_tile(a, b, shape, vectors, ahead, sums)
+    for i in range(LANES):
         for j in range(vectors):
             products = sums[i * TILE_VECTORS + j]
             for half in range(halves):
@@ -127,18 +127,18 @@ cdef inline void tile(const void* a, const vector* b, double* c, Product shape, 
                 store(out, load(out) + part if shape.add else part)
 
 
-cdef inline void tile_of(const void* a, const vector* b, double* c, Product shape, int height,
+cdef inline void tile_of(const void* a, const vector* b, double* c, Product shape,
                          Py_ssize_t vectors, Lookahead* ahead) noexcept nogil:
     """A tile of up to TILE_VECTORS. Only a constant size keeps its sums in registers."""
     cdef Py_ssize_t values = LANES if vector is vec else FLOAT_LANES
     if vectors == TILE_VECTORS:
-        tile(a, b, c, shape, height, TILE_VECTORS, ahead)
+        tile(a, b, c, shape, TILE_VECTORS, ahead)
         return
     while vectors >= 2:
-        tile(a, b, c, shape, height, 2, ahead)
+        tile(a, b, c, shape, 2, ahead)
         b, c, vectors = b + 2 * shape.b_vector, c + 2 * values, vectors - 2
     if vectors:
-        tile(a, b, c, shape, height, 1, ahead)
+        tile(a, b, c, shape, 1, ahead)
 
 
 cdef inline Py_ssize_t tile_vectors(Py_ssize_t left) noexcept nogil:
@@ -160,5 +160,5 @@ cdef void multiply_rows(const double* panel, Py_ssize_t width, Py_ssize_t rows, 
             vectors = tile_vectors(divide_up(columns, LANES) - j)
             for i from 0 <= i < rows by LANES:
                 tile_of(panel + i * width + done, matrix + done * step + j,
-                        out + i * out_width + j * LANES, shape, LANES, vectors, ahead)
+                        out + i * out_width + j * LANES, shape, vectors, ahead)
             j += vectors
