@@ -222,14 +222,15 @@ def number_keys(const uint64_t[:, ::1] keys):
     return results[0], results[1][:table.count]
 
 
-def sort_rows(const int32_t[::1] codes, const uint8_t[::1] wanted):
+def sort_rows(numbers, const uint8_t[::1] wanted):
     """The rows of the wanted groups, one group after another, and the bounds between them."""
-    cdef Py_ssize_t i, row, count = 0, groups = 0
+    cdef Py_ssize_t i, row, count = 0, groups = 0, n = len(numbers)
+    cdef const int32_t* codes = code_data(numbers, n)
     cdef Arena arena = Arena()
-    cdef int32_t* rows = <int32_t*>arena.array(codes.shape[0], sizeof(int32_t))
+    cdef int32_t* rows = <int32_t*>arena.array(n, sizeof(int32_t))
     cdef int32_t* cursors = <int32_t*>arena.zeros(wanted.shape[0] // 2 + 1)
     with nogil:
-        for i in range(codes.shape[0]):
+        for i in range(n):
             if codes[i] >= 0 and wanted[codes[i]]:
                 rows[count] = i
                 cursors[codes[i]] += 1

@@ -150,7 +150,7 @@ cpdef center_rows(Table table, shift, factors, np.ndarray out, Py_ssize_t row=0,
                   Py_ssize_t column=0):
     """Fill `out` with the values from that row and column on, centred and times a factor per
     column. Return whether none of them is infinite."""
-    assert table is not None and out is not None and np.PyArray_ISWRITEABLE(out)
+    assert table is not None and out is not None and np.PyArray_ISBEHAVED(out)
     cdef CentreJob job = CentreJob.__new__(CentreJob)
     job.table, job.out, job.row, job.column = table, table_of(out), row, column
     job.shift, job.factor = shift_in(shift, table.columns), doubles(factors, table.columns)

@@ -1,6 +1,9 @@
 # NumPy arrays: where their values lie, and new ones. The buffer protocol or a typed memoryview
 # would do, but each use of those costs as much as summing a thousand values.
 
+cdef object finalize
+from weakref import finalize
+
 cdef enum:
     FLOAT64, FLOAT32, FLOAT16, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64
     SPLIT  # a float64 and its rounding error: large integers that have gaps
@@ -49,8 +52,25 @@ cpdef bint is_readable(values) noexcept:
     return type(values) is np.ndarray and kind_of(<np.ndarray>values) < SPLIT
 
 
+cdef dict stand_ins = {}
+
+
+cdef np.ndarray stand_in_for(array):
+    """An aligned copy to read from, which lasts as long as the array's own memory. Dask and pickle
+    can rebuild a model's or a summary's arrays inside a message, at any address."""
+    owner = array.base if isinstance(array.base, np.ndarray) else array
+    key = id(owner), <size_t>np.PyArray_DATA(array), array.shape, array.strides, array.dtype
+    fresh = array.copy("K")
+    if (kept := stand_ins.setdefault(key, fresh)) is fresh:
+        finalize(owner, stand_ins.pop, key)
+    kept[...] = fresh
+    return kept
+
+
 cdef inline Patch patch_of(np.ndarray array) except *:
     """Along its first axis and its last. One dimension is one column."""
+    if array is not None and not np.PyArray_ISALIGNED(array):
+        array = stand_in_for(array)
     if array is None or not array.ndim or kind_of(array) == NO_KIND:
         raise TypeError(f"the kernels cannot read {array!r}")
     cdef int last = array.ndim - 1
@@ -70,6 +90,8 @@ cdef void* data_of(np.ndarray array, Py_ssize_t count, Py_ssize_t item_size,
         raise BufferError(f"expected contiguous values of {item_size} bytes")
     if np.PyArray_SIZE(array) < count:
         raise BufferError(f"expected at least {count} values")
+    if not np.PyArray_ISALIGNED(array):
+        array = stand_in_for(array)
     return array.data
 
 
