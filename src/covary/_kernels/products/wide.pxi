@@ -7,8 +7,7 @@ cdef enum:
 cdef void add_row_products(const double* panel, Py_ssize_t width, Py_ssize_t depth,
                            Py_ssize_t first, Py_ssize_t stop, Py_ssize_t rows, double* out,
                            Py_ssize_t out_width) noexcept nogil:
-    """Add some rows of the upper triangle of panel @ panel.T. Both are padded to a multiple of four
-    rows, and the panel has four more."""
+    """Add some rows of the upper triangle of panel @ panel.T. Both are padded to four rows."""
     cdef Py_ssize_t i, j, d, left, right
     cdef vec sums[4 * SQUARE]
     cdef double found[4 * SQUARE]
@@ -24,7 +23,7 @@ cdef void add_row_products(const double* panel, Py_ssize_t width, Py_ssize_t dep
                         for b in range(SQUARE):
                             sums[4 * b + a] = muladd(
                                 load(panel + (i + a) * width + d),
-                                load(panel + (j + b) * width + d), sums[4 * b + a])
+                                load(panel + min(j + b, right - 1) * width + d), sums[4 * b + a])
                 for a in range(4 * SQUARE // LANES):
                     store(found + a * LANES, totals(sums + a * LANES))
                 for b in range(min(right - j, <Py_ssize_t>SQUARE)):
@@ -79,7 +78,7 @@ cdef class RowProducts(WideJob):
     cdef double* out
 
     cdef void work(self, Task task) noexcept nogil:
-        cdef double* panel = self.panels + task.thread * (self.padded + 4) * (DEPTH + 8)
+        cdef double* panel = self.panels + task.thread * self.padded * (DEPTH + 8)
         cdef Py_ssize_t j, columns
         for j from self.column <= j < self.stop by DEPTH:
             columns = min(self.stop - j, <Py_ssize_t>DEPTH)
@@ -103,7 +102,7 @@ def wide_products(Table table not None, roots, shift, factors, Py_ssize_t p):
     job.padded = round_up(n, 4)
     result = zeros(job.padded * job.padded)
     cdef Arena arena = Arena()
-    job.panels = arena.zeros(job.threads * (job.padded + 4) * (DEPTH + 8))
+    job.panels = arena.zeros(job.threads * job.padded * (DEPTH + 8))
     job.out = doubles(result, 0)
     while job.stop < p:
         job.column, job.stop = job.stop, min(job.stop + step, p)
