@@ -80,7 +80,7 @@ cdef mask convert_integers(double* panel, Py_ssize_t steps) noexcept nogil:
 
 cdef inline words distance(vec value) noexcept nogil:
     """The two bits below the sign are 0 for sizes within 2**±256."""
-    return to_bits(value) - to_bits(splat(2.0 ** -256))
+    return to_bits(magnitude(value)) - to_bits(splat(2.0 ** -256))
 
 
 cdef inline mask is_far(words distances) noexcept nogil:
